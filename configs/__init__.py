@@ -1,0 +1,1 @@
+"""The shipped configs; `pimae.config_path` finds one by name."""

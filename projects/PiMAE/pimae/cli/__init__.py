@@ -1,0 +1,34 @@
+"""The ``pimae`` command.
+
+Each module here adds its commands in ``register(commands)`` and only parses arguments. Heavy
+imports stay inside the functions that run a command, so that ``--help`` is quick.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from pimae import __version__
+from pimae.errors import UserError
+
+_COMMANDS: tuple = ()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog='pimae', description='Masked autoencoding of paired point clouds and images.'
+    )
+    parser.add_argument('--version', action='version', version=f'pimae {__version__}')
+    commands = parser.add_subparsers(required=True, metavar='COMMAND')
+    for module in _COMMANDS:
+        module.register(commands)
+    args = parser.parse_args(argv)
+    try:
+        return args.run(args) or 0
+    except (UserError, OSError) as error:
+        print(f'pimae: {error}', file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print('pimae: interrupted', file=sys.stderr)
+        return 130
