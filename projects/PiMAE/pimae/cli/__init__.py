@@ -9,9 +9,10 @@ import sys
 from collections.abc import Sequence
 
 from pimae import __version__
+from pimae.cli import prepare
 from pimae.errors import UserError
 
-_COMMANDS: tuple = ()
+_COMMANDS: tuple = (prepare,)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,1 +1,1 @@
-"""."""
+"""One reader per file format, and the camera model. Nothing here imports torch."""
