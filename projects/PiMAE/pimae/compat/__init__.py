@@ -1,5 +1,18 @@
-"""Repairs to the OpenMMLab stack."""
+"""Repairs to the OpenMMLab stack, one file per cause. None loads before its target does."""
+
+from pimae.compat.hook import repair_on_import
+
+# Each module at fault, and the file here whose `repair(module)` mends it.
+_REPAIRS = {
+    'mmcv.utils.ext_loader': 'missing_extension',
+    'mmcv.ops.furthest_point_sample': 'cuda_allocation',
+    'mmcv.ops.knn': 'cuda_selection',
+    'mmcv.ops.points_in_boxes': 'cuda_selection',
+    'mmengine.logging.history_buffer': 'safe_checkpoints',
+    'mmdet3d.evaluation.functional.indoor_eval': 'indoor_scores',
+}
 
 
 def install() -> None:
-    """Arm the repairs, so that each applies when its target is first imported."""
+    """Repair the targets that are already imported, and each of the others when it is."""
+    repair_on_import({target: f'{__name__}.{file}' for target, file in _REPAIRS.items()})

@@ -1,0 +1,74 @@
+"""Which kernel serves an operator on a device, and how ``torch.compile`` sees it."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pimae.ops.kernels.mmcv import has_cuda_kernels
+
+# Each family is a module of `kernels`, imported on first use, with functions of these names.
+_SEARCHES = ('farthest_point_sample', 'knn', 'nearest', 'ball_query')
+_FAMILIES = {
+    'numba': (*_SEARCHES, 'points_in_boxes'),
+    'mmcv': (*_SEARCHES, 'points_in_boxes'),
+    'triton': _SEARCHES,
+}
+
+
+@cache
+def _family(kernel: str, device_type: str) -> str:
+    usable = []
+    if device_type == 'cpu':
+        usable.append('numba')
+    if device_type == 'cuda' and has_cuda_kernels():
+        usable.append('mmcv')
+    if device_type == 'cuda' and find_spec('triton'):
+        usable.append('triton')
+    return next((family for family in usable if kernel in _FAMILIES[family]), 'torch')
+
+
+def serving_kernels(device: torch.device | str) -> dict[str, str]:
+    """For each operator, what runs it on a device: numba, mmcv, triton or (plain) torch."""
+    kind = torch.device(device).type
+    return {
+        'farthest_point_sample': _family('farthest_point_sample', kind),
+        'knn': _family('knn', kind),
+        'ball_query': _family('ball_query', kind),
+        'chamfer': _family('nearest', kind),
+        'points_in_boxes': _family('points_in_boxes', kind),
+        **dict.fromkeys(('group', 'interpolate', 'project', 'rotated_overlap'), 'torch'),
+    }
+
+
+def declare(name: str, schema: str, allocate: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Declare a kernel as the custom operator ``pimae::name``, and return its caller.
+
+    Args:
+        name: The function's name in each family of kernels.
+        schema: Its inputs, in ``torch.library``'s notation.
+        allocate: Makes the empty result from the inputs. The kernel gets it as a last argument.
+    """
+
+    def run(*inputs: Any) -> Tensor:
+        out = allocate(*inputs)
+        if out.numel():
+            family = import_module(f'pimae.ops.kernels.{_family(name, out.device.type)}')
+            with torch.cuda.device_of(out):
+                getattr(family, name)(*inputs, out)
+        return out
+
+    operator = torch.library.custom_op(
+        f'pimae::{name}', run, mutates_args=(), schema=f'({schema}) -> Tensor'
+    )
+    operator.register_fake(allocate)
+
+    def call(*inputs: Any) -> Tensor:
+        # A custom operator's first call imports torch._dynamo, a second that eager code can save.
+        return operator(*inputs) if torch.compiler.is_compiling() else run(*inputs)
+
+    return call
