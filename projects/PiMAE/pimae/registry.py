@@ -16,6 +16,7 @@ def _child(parent: Registry, *packages: str) -> Registry:
 MODELS = _child(root.MODELS, 'models', 'masking')
 TASK_UTILS = _child(root.TASK_UTILS, 'models')
 DATASETS = _child(root.DATASETS, 'datasets')
+DATA_SAMPLERS = _child(root.DATA_SAMPLERS, 'datasets')
 TRANSFORMS = _child(root.TRANSFORMS, 'datasets')
 FUNCTIONS = _child(root.FUNCTIONS, 'datasets')
 METRICS = _child(root.METRICS, 'evaluation')

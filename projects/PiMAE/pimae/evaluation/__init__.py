@@ -1,1 +1,5 @@
-"""."""
+"""Registered metrics."""
+
+from pimae.evaluation import losses
+
+__all__ = ['losses']

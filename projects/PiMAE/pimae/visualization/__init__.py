@@ -1,1 +1,1 @@
-"""."""
+"""Pictures and pages, made without a display."""

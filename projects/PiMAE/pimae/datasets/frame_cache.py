@@ -1,0 +1,146 @@
+"""Frames decoded, resized and sampled once, and kept in memory-mapped arrays."""
+
+import hashlib
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from filelock import FileLock
+from platformdirs import user_cache_path
+from tqdm import tqdm
+
+from pimae import ops
+from pimae.errors import UserError
+from pimae.io.images import read_color
+from pimae.io.points import read_points
+
+_ARRAYS = ('images', 'points', 'camera')
+_VERSION = 1  # Raise it when `sample_frame` changes its result, so that caches are rebuilt.
+
+
+@dataclass(frozen=True)
+class FrameFiles:
+    """A stored frame; ``camera`` (3, 4) refers to the image at its stored size."""
+
+    image: Path
+    points: Path
+    camera: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a frame becomes model input.
+
+    Attributes:
+        image_size: Height and width that the image is stretched to.
+        num_points: Points kept by farthest-point sampling.
+        num_candidates: Points drawn at random before that.
+        variants: Independent samplings stored for each frame.
+    """
+
+    image_size: tuple[int, int] = (256, 352)
+    num_points: int = 2048
+    num_candidates: int = 20_000
+    variants: int = 8
+
+
+def sample_frame(
+    image: np.ndarray, points: np.ndarray, camera: np.ndarray, sampling: Sampling, seed: int
+) -> dict[str, np.ndarray]:
+    """Resize an RGB ``image`` with its ``camera`` (3, 4), and sample ``points`` (N, 3).
+
+    Returns:
+        ``images`` (H, W, 3) bytes, ``points`` (variants, num_points, 3) in farthest-point order,
+        and the ``camera`` of the resized image. A small cloud has its points repeated.
+    """
+    height, width = sampling.image_size
+    x, y = width / image.shape[1], height / image.shape[0]
+    # A resize maps the image's edges onto each other, and those lie half a pixel outside.
+    resize = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+    random = np.random.default_rng(seed)
+    count = min(sampling.num_candidates, len(points))
+    variants = []
+    for _ in range(sampling.variants):
+        candidates = points.take(random.choice(len(points), count, replace=False), axis=0)
+        order = ops.farthest_point_sample(
+            torch.from_numpy(candidates)[None], min(sampling.num_points, count)
+        )
+        variants.append(candidates[np.resize(order[0].numpy(), sampling.num_points)])
+    return dict(
+        images=cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA),
+        points=np.stack(variants),
+        camera=(resize @ camera).astype(np.float32),
+    )
+
+
+def open_cache(
+    ann_file: Path, frames: list[FrameFiles], sampling: Sampling
+) -> dict[str, np.ndarray]:
+    """``sample_frame`` of every frame, stacked. The cache is built if it is missing or stale."""
+    family = f'{ann_file.stem}-{_digest([_VERSION, sampling])}'
+    name = f'{family}-{_digest([_fingerprint(frame) for frame in frames])}'
+    folder = ann_file.parent / 'cache' / name
+    if not _is_whole(folder):
+        if not os.access(folder.parent if folder.parent.exists() else ann_file.parent, os.W_OK):
+            folder = user_cache_path('pimae') / _digest([ann_file.parent.resolve()]) / name
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.parent / f'.{family}.lock'):  # one process builds, the others wait
+            if not _is_whole(folder):
+                for stale in folder.parent.glob(f'{family}-*'):
+                    shutil.rmtree(stale)
+                _build(folder, frames, sampling)
+    # Copy-on-write only because torch refuses read-only memory; nothing writes to it.
+    return {key: np.load(folder / f'{key}.npy', mmap_mode='c') for key in _ARRAYS}
+
+
+def _digest(values: list) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:12]
+
+
+def _fingerprint(frame: FrameFiles) -> tuple:
+    stats = [(path.name, path.stat()) for path in (frame.image, frame.points)]
+    return frame.camera.tobytes(), [(name, s.st_size, s.st_mtime_ns) for name, s in stats]
+
+
+def _is_whole(folder: Path) -> bool:
+    return all((folder / f'{key}.npy').is_file() for key in _ARRAYS)
+
+
+def _build(folder: Path, frames: list[FrameFiles], sampling: Sampling) -> None:
+    def load(index: int) -> dict[str, np.ndarray]:
+        frame = frames[index]
+        points = np.ascontiguousarray(read_points(frame.points)[:, :3])
+        if not np.isfinite(points).all():
+            raise UserError(f'{frame.points}: has coordinates that are NaN or infinite')
+        return sample_frame(read_color(frame.image), points, frame.camera, sampling, index)
+
+    partial = folder.with_name(f'{folder.name}-partial')
+    partial.mkdir()
+    try:
+        # Plain writes report a full disk, where writes to a memory map would kill the process.
+        with ExitStack() as stack:
+            files = {
+                key: stack.enter_context(open(partial / f'{key}.npy', 'wb')) for key in _ARRAYS
+            }
+            for key, first in load(0).items():
+                header = np.lib.format.header_data_from_array_1_0(first)
+                header['shape'] = (len(frames), *first.shape)
+                np.lib.format.write_array_header_1_0(files[key], header)
+            pool = ThreadPoolExecutor(os.cpu_count())
+            stack.callback(pool.shutdown, cancel_futures=True)
+            samples = pool.map(load, range(len(frames)))
+            for sample in tqdm(samples, 'Caching frames', len(frames), unit='frame'):
+                for key, file in files.items():
+                    file.write(sample[key].tobytes())
+            for file in files.values():
+                file.flush()
+                os.fsync(file.fileno())
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -1,0 +1,131 @@
+"""The update: precision, weight decay groups and the learning rate."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import torch
+from mmengine import optim
+from mmengine.device import get_device
+from torch import Tensor, nn
+
+from pimae.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS, PARAM_SCHEDULERS
+
+
+@OPTIM_WRAPPERS.register_module()
+class OptimWrapper(optim.OptimWrapper):
+    """Mixed precision on any device, and an update that skips non-finite gradients.
+
+    With a fused optimiser the skip happens on the device, so the host never waits for a step.
+
+    Args:
+        precision: ``auto`` is bfloat16 on a GPU that has it, and float32 elsewhere.
+
+    Attributes:
+        grad_norm: The last update's gradient norm before clipping, still on the device. The
+            update was skipped if it is not finite.
+    """
+
+    def __init__(self, precision: Literal['auto', 'bfloat16', 'float32'] = 'auto', **kwargs: Any):
+        super().__init__(**kwargs)
+        has_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(False)
+        self.bf16 = {'auto': has_bf16, 'bfloat16': True, 'float32': False}[precision]
+        self.grad_norm: Tensor | None = None
+        self._statistics: list[Tensor] | None = None
+        self._last_good: Tensor | None = None
+
+    @contextmanager
+    def optim_context(self, model: nn.Module) -> Iterator[None]:
+        if self._statistics is None:
+            names = ('running_mean', 'running_var')
+            self._statistics = [x for name, x in model.named_buffers() if name.endswith(names)]
+        if self._statistics and self._last_good is None:
+            self._last_good = torch.cat(self._statistics)
+        autocast = torch.autocast(get_device(), torch.bfloat16, enabled=self.bf16)
+        with super().optim_context(model), autocast:
+            yield
+
+    def step(self, **kwargs: Any) -> None:
+        parameters = [p for group in self.optimizer.param_groups for p in group['params']]
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        self.grad_norm = norm = nn.utils.get_total_norm(gradients)
+        bad = ~norm.isfinite()
+        if self.clip_grad_kwargs and self.clip_func is nn.utils.clip_grad_norm_:
+            nn.utils.clip_grads_with_norm_(parameters, self.clip_grad_kwargs['max_norm'], norm)
+        elif self.clip_grad_kwargs:
+            self._clip_grad()
+        self._undo_statistics(bad)
+        if self.optimizer.defaults.get('fused'):
+            self.optimizer.found_inf = bad.float()  # GradScaler's channel to fused optimisers
+            self.optimizer.step(**kwargs)
+        elif not bad:
+            self.optimizer.step(**kwargs)
+
+    def _undo_statistics(self, bad: Tensor) -> None:
+        """Batch norm took the bad values in during the forward pass."""
+        if self._statistics and self._last_good is not None:
+            self._last_good = torch.where(bad, self._last_good, torch.cat(self._statistics))
+            sizes = [len(x) for x in self._statistics]
+            torch._foreach_copy_(self._statistics, list(self._last_good.split(sizes)))
+
+
+@OPTIM_WRAPPER_CONSTRUCTORS.register_module()
+class DecayGroups(optim.DefaultOptimWrapperConstructor):
+    """No weight decay on biases, norms and ``*_token`` vectors, with as few groups as possible.
+
+    mmengine makes one group per tensor, and a fused optimiser launches once per group.
+    ``paramwise_cfg`` works as usual.
+    """
+
+    def __init__(self, optim_wrapper_cfg: dict, paramwise_cfg: dict | None = None):
+        # The base class calls `add_params` only when this is not empty.
+        super().__init__(optim_wrapper_cfg, {'custom_keys': {}, **(paramwise_cfg or {})})
+
+    def add_params(self, params: list[dict], module: nn.Module, *args: Any, **kwargs: Any) -> None:
+        base = optim.DefaultOptimWrapperConstructor(
+            {'optimizer': self.optimizer_cfg}, self.paramwise_cfg
+        )
+        singles: list[dict] = []
+        base.add_params(singles, module)
+        names = {parameter: name for name, parameter in module.named_parameters()}
+        groups: dict[str, dict] = {}
+        for settings in singles:
+            (parameter,) = settings.pop('params')
+            if parameter.ndim == 1 or names[parameter].endswith('_token'):
+                settings['weight_decay'] = 0.0
+            groups.setdefault(repr(settings), {**settings, 'params': []})['params'].append(
+                parameter
+            )
+        params.extend(groups.values())
+
+
+@PARAM_SCHEDULERS.register_module()
+class WarmupCosineLR(optim._ParamScheduler):
+    """A linear rise from ``floor``, then a cosine back to it whose phase counts from step 0.
+
+    Args:
+        warmup: The share of the run that the rise takes, so it follows the run's length.
+        end: The number of steps, which the Runner supplies.
+    """
+
+    def __init__(
+        self, optimizer: Any, end: int, warmup: float, floor: float = 1e-6, by_epoch: bool = False
+    ):
+        self.warmup = warmup
+        self.floor = floor
+        super().__init__(optimizer, 'lr', end=end, by_epoch=by_epoch)
+
+    def _get_value(self) -> list[float]:
+        progress = self.last_step / self.end
+        if progress < self.warmup:
+            share = progress / self.warmup
+        else:
+            share = (1 + math.cos(math.pi * progress)) / 2
+        return [min(self.floor, peak) * (1 - share) + peak * share for peak in self.base_values]
+
+    def load_state_dict(self, state_dict: dict) -> None:
+        """Take over only the step, so that a run resumed with more epochs has the longer curve."""
+        self._global_step = self.last_step = state_dict['_global_step']
+        for group, lr in zip(self.optimizer.param_groups, self._get_value(), strict=True):
+            group['lr'] = lr

@@ -1,0 +1,5 @@
+"""Encoders."""
+
+from pimae.models.backbones import pimae
+
+__all__ = ['pimae']

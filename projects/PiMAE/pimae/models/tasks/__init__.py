@@ -1,0 +1,5 @@
+"""Top models, which wire a backbone, a neck and heads together."""
+
+from pimae.models.tasks import pretraining
+
+__all__ = ['pretraining']
