@@ -1,0 +1,109 @@
+"""PointNet++'s set abstraction, channels last."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pimae.layers.dropout import dropout
+from pimae.layers.pooling_kernels import pooled_linear_norm
+from pimae.ops import ball_query, farthest_point_sample, group
+
+_ROWS_IN_CACHE = 8192
+
+
+class NormedLinear(nn.Module):
+    """A bias-free linear layer, batch norm over every leading axis, ReLU and dropout."""
+
+    def __init__(self, inputs: int, outputs: int, dropout: float = 0.0):
+        super().__init__()
+        self.dropout = dropout
+        self.linear = nn.Linear(inputs, outputs, bias=False)
+        self.norm = nn.BatchNorm1d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activate(self.linear(x))
+
+    def activate(self, x: Tensor) -> Tensor:
+        """Everything after the linear layer."""
+        normed = F.relu(self.norm(x.flatten(0, -2)), inplace=True)
+        return dropout(normed, self.dropout, self.training).view(x.shape)
+
+
+class PointPool(nn.Module):
+    """An MLP on each neighbour's offset and features, then the maximum over the neighbours.
+
+    Args:
+        features: Channels per point, besides its position.
+        widths: The outputs of two or more layers.
+    """
+
+    def __init__(self, features: int, widths: Sequence[int]):
+        super().__init__()
+        self.layers = nn.ModuleList(NormedLinear(*io) for io in pairwise([3 + features, *widths]))
+        for layer in self.layers:
+            nn.init.kaiming_normal_(layer.linear.weight)
+
+    def forward(self, offsets: Tensor, features: Tensor, neighbours: Tensor) -> Tensor:
+        """Pool to (B, Q, C).
+
+        Args:
+            offsets: (B, Q, K, 3) from each centre to its neighbours.
+            features: (B, N, F) of all points.
+            neighbours: (B, Q, K) indices into the points.
+        """
+        first, *_, last = self.layers
+        weight = first.linear.weight
+        wide = features.shape[-1] >= len(weight)
+        if wide:  # A point is in many groups, so project its features before copying them.
+            features = F.linear(features, weight[:, 3:])
+        on_cpu = offsets.device.type == 'cpu' and not torch.compiler.is_compiling()
+        # Without batch statistics the groups are independent, and a few at a time stay in cache.
+        step = offsets.shape[1]
+        if on_cpu and not self.training:
+            step = max(_ROWS_IN_CACHE // neighbours[:, 0].numel(), 1)
+
+        pooled = []
+        for offset, near in zip(offsets.split(step, 1), neighbours.split(step, 1), strict=True):
+            x = group(features, near)
+            if wide:
+                x = first.activate(x + F.linear(offset, weight[:, :3]))
+            else:
+                x = first(torch.cat([offset, x], dim=-1))
+            for layer in self.layers[1:-1]:
+                x = layer(x)
+            if on_cpu:
+                peak = pooled_linear_norm(x.flatten(0, 1), last.linear.weight, last.norm)
+                pooled.append(peak.relu().unflatten(0, x.shape[:2]))
+            else:
+                pooled.append(last(x).max(dim=2).values)
+        return torch.cat(pooled, dim=1)
+
+
+class SetAbstraction(nn.Module):
+    """Describe the balls around ``count`` well-spread points.
+
+    Args:
+        radius: Of each ball, in metres. Offsets are divided by it.
+        neighbours: Points per ball.
+        widths: As for :class:`PointPool`.
+        features: As for :class:`PointPool`.
+    """
+
+    def __init__(
+        self, count: int, radius: float, neighbours: int, widths: Sequence[int], features: int = 0
+    ):
+        super().__init__()
+        self.count = count
+        self.radius = radius
+        self.neighbours = neighbours
+        self.pool = PointPool(features, widths)
+
+    def forward(self, xyz: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+        """From (B, N, 3) and (B, N, F) to (B, count, 3) centres and (B, count, C) features."""
+        centres = group(xyz, farthest_point_sample(xyz, self.count))
+        neighbours = ball_query(centres, xyz, self.radius, self.neighbours)
+        offsets = (group(xyz, neighbours) - centres[:, :, None]) / self.radius
+        return centres, self.pool(offsets, features, neighbours)

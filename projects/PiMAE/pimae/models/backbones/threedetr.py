@@ -1,0 +1,75 @@
+"""3DETR's encoder, whose stacks take PiMAE's weights."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from mmengine.model import BaseModule
+from torch import Tensor
+
+from pimae.layers.encoder import stacked_encoder
+from pimae.layers.position import LearnedPosition
+from pimae.layers.set_abstraction import SetAbstraction
+from pimae.registry import MODELS
+
+
+class EncodedCloud(NamedTuple):
+    """Tokens, in farthest-point order, and the bounds of the cloud they came from, in metres."""
+
+    centres: Tensor  # (B, N, 3)
+    features: Tensor  # (B, N, C)
+    low: Tensor  # (B, 1, 3), the least coordinates
+    extent: Tensor  # (B, 1, 3), at least 0.1
+
+
+@MODELS.register_module()
+class ThreeDETRBackbone(BaseModule):
+    """Set abstraction, then transformer stacks.
+
+    Args:
+        tokenizer: Arguments of :class:`SetAbstraction`.
+        encoder: As for :func:`stacked_encoder`.
+        radii: Per block, how far a token attends, in metres (3DETR-m). The default is no limit.
+        downsample: Arguments of a second :class:`SetAbstraction`, after the first block (3DETR-m).
+        position: Add a learned code of each token's position, which 3DETR does not.
+    """
+
+    def __init__(
+        self,
+        tokenizer: dict,
+        encoder: dict[str, dict],
+        radii: Sequence[float] | None = None,
+        downsample: dict | None = None,
+        position: bool = False,
+    ):
+        super().__init__()
+        width = tokenizer['widths'][-1]
+        self.tokenizer = SetAbstraction(**tokenizer)
+        self.position = LearnedPosition(width) if position else None
+        self.encoder = stacked_encoder(encoder)
+        self.downsample = SetAbstraction(**downsample, features=width) if downsample else None
+        self.radii = radii
+        depth = sum(stack['depth'] for stack in encoder.values())
+        if radii is not None and len(radii) != depth:
+            raise ValueError(f'{len(radii)} attention radii were given for {depth} blocks')
+
+    def forward(self, points: Tensor) -> EncodedCloud:
+        """Encode (B, N, 3 + F) points: a position, then the tokenizer's ``features``."""
+        xyz = points[..., :3].contiguous()
+        centres, x = self.tokenizer(xyz, points[..., 3:])
+        if self.position is not None:
+            x = x + self.position(centres)
+        for index, block in enumerate(block for stack in self.encoder for block in stack.blocks):
+            x = block(x, mask=None if self.radii is None else _beyond(centres, self.radii[index]))
+            if index == 0 and self.downsample is not None:
+                centres, x = self.downsample(centres, x)
+        axes = xyz.transpose(1, 2).contiguous()
+        low, high = axes.amin(2)[:, None], axes.amax(2)[:, None]
+        return EncodedCloud(centres, x, low, (high - low).clamp(min=0.1))
+
+
+def _beyond(centres: Tensor, radius: float) -> Tensor:
+    """The (B, 1, N, N) pairs that are ``radius`` or more apart."""
+    # cdist squares coordinates, so keep them small.
+    centres = centres - centres[:, :1]
+    return torch.cdist(centres, centres)[:, None] >= radius

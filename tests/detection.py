@@ -1,0 +1,72 @@
+"""Small scenes and detectors that the detection tests share."""
+
+import zlib
+
+import numpy as np
+import torch
+from mmdet3d.structures import DepthInstance3DBoxes, Det3DDataSample
+from mmengine.config import Config
+from mmengine.registry import DefaultScope
+from mmengine.structures import InstanceData
+
+import pimae
+from pimae.registry import MODELS
+
+
+def load_config(name):
+    return Config.fromfile(pimae.config_path(f'pimae/{name}'))
+
+
+def shrink(cfg, dropout=0.0):
+    """Make a config of the paper's 3DETR tiny, keeping its depth and its recipe."""
+    backbone, head = cfg.model.backbone, cfg.model.bbox_head
+    backbone.tokenizer.update(count=64, neighbours=8, widths=(8, 12, 16))
+    for stack in (*backbone.encoder.values(), head.decoder):
+        stack.update(width=16, ffn_width=24, dropout=dropout)
+    if 'downsample' in backbone:
+        backbone.downsample.update(count=32, neighbours=8, widths=(16, 16, 16))
+    head.update(in_width=16, num_queries=16, dropout=dropout)
+    return cfg
+
+
+def build(cfg):
+    with DefaultScope.overwrite_default_scope('mmdet3d'):
+        return MODELS.build(cfg.model)
+
+
+def fill_weights(model):
+    """Give every tensor values that depend only on its name, in any version of torch."""
+    for name, tensor in model.state_dict().items():
+        if tensor.is_floating_point():
+            rng = np.random.RandomState(zlib.crc32(name.encode()))
+            values = rng.standard_normal(tensor.shape)
+            if name.endswith('running_var'):
+                values = 1 + 0.3 * np.tanh(values)
+            elif name.endswith('norm.weight'):
+                values = 0.8 + 0.6 * values  # some are negative
+            else:
+                values *= (3 / tensor.shape[1]) ** 0.5 if tensor.ndim == 2 else 0.05
+            tensor.copy_(torch.from_numpy(values))
+    return model
+
+
+def random_scene(seed, count, rotated=True, points=600):
+    """A cloud (points, 3), with ``count`` boxes (gravity centres) and their labels."""
+    rng = np.random.RandomState(seed)
+    low, high = (-1, 1, -0.5), (1, 2.5, 0.3)
+    cloud = rng.uniform(low, high, (points, 3))
+    yaw = rng.uniform(-4, 4, (count, 1)) * rotated
+    boxes = np.hstack([rng.uniform(low, high, (count, 3)), rng.uniform(0.3, 1, (count, 3)), yaw])
+    labels = torch.from_numpy(rng.randint(10, size=count)).long()
+    return torch.tensor(cloud).float(), torch.tensor(boxes).float(), labels
+
+
+def as_batch(scenes):
+    """The ``inputs`` and ``data_samples`` of (cloud, boxes, labels) scenes."""
+    samples = []
+    for _, boxes, labels in scenes:
+        truth = InstanceData(
+            bboxes_3d=DepthInstance3DBoxes(boxes, origin=(0.5, 0.5, 0.5)), labels_3d=labels
+        )
+        samples.append(Det3DDataSample(gt_instances_3d=truth))
+    return dict(inputs={'points': [cloud for cloud, _, _ in scenes]}, data_samples=samples)
