@@ -1,5 +1,7 @@
 """Which kernel serves an operator on a device, and how ``torch.compile`` sees it."""
 
+import os
+import shutil
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -20,6 +22,12 @@ _FAMILIES = {
 }
 
 
+def can_compile_kernels() -> bool:
+    """Whether Triton is installed, with the C compiler that it needs to build its launchers."""
+    compilers = os.environ.get('CC', 'gcc'), 'clang'
+    return find_spec('triton') is not None and any(map(shutil.which, compilers))
+
+
 @cache
 def _family(kernel: str, device_type: str) -> str:
     usable = []
@@ -27,7 +35,7 @@ def _family(kernel: str, device_type: str) -> str:
         usable.append('numba')
     if device_type == 'cuda' and has_cuda_kernels():
         usable.append('mmcv')
-    if device_type == 'cuda' and find_spec('triton'):
+    if device_type == 'cuda' and can_compile_kernels():
         usable.append('triton')
     return next((family for family in usable if kernel in _FAMILIES[family]), 'torch')
 

@@ -53,7 +53,7 @@ def knn(queries: Tensor, points: Tensor, k: int) -> Neighbours:
 
 
 def chamfer(a: Tensor, b: Tensor) -> Chamfer:
-    """Differentiable squared nearest distances between ``a`` ``(B, N, 3)`` and ``b`` ``(B, M, 3)``."""
+    """Squared nearest distances between ``a`` ``(B, N, 3)`` and ``b`` ``(B, M, 3)``."""
     check_clouds(a=a, b=b)
     return Chamfer(knn(a, b, 1).squared_distances[..., 0], knn(b, a, 1).squared_distances[..., 0])
 

@@ -11,16 +11,15 @@ The loops share one file because numba's cache does not notice a change in anoth
 """
 
 import numpy as np
-from numba import njit
 from numpy import float32, int32, ndarray
 
-_compiled = njit(cache=True, nogil=True, error_model='numpy')
+from pimae.ops.kernels.loops import compiled
 
 BUCKET = 64
 _NO_INDEX = 2**31 - 1
 
 
-@_compiled
+@compiled
 def _curve_order(cloud: ndarray) -> ndarray:
     """The indices of a cloud ``(N, 3)`` along a Morton curve, padded to whole buckets."""
     size = len(cloud)
@@ -61,7 +60,7 @@ def _curve_order(cloud: ndarray) -> ndarray:
     return order
 
 
-@_compiled
+@compiled
 def _make_buckets(cloud: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     """Cut a cloud into G buckets.
 
@@ -84,7 +83,7 @@ def _make_buckets(cloud: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     return order.reshape(count, BUCKET), members, boxes
 
 
-@_compiled
+@compiled
 def _measure_boxes(boxes: ndarray, x: float, y: float, z: float, bounds: ndarray) -> None:
     """Fill ``bounds`` with the least squared distance that each bucket can have from a point."""
     for bucket in range(len(bounds)):
@@ -94,13 +93,13 @@ def _measure_boxes(boxes: ndarray, x: float, y: float, z: float, bounds: ndarray
         bounds[bucket] = dx * dx + dy * dy + dz * dz
 
 
-@_compiled
+@compiled
 def _distance(members: ndarray, bucket: int, j: int, x: float, y: float, z: float) -> float:
     dx, dy, dz = members[bucket, 0, j] - x, members[bucket, 1, j] - y, members[bucket, 2, j] - z
     return dx * dx + dy * dy + dz * dz
 
 
-@_compiled
+@compiled
 def farthest_point_sample(points: ndarray, out: ndarray) -> None:
     for item in range(len(points)):
         cloud = points[item]
@@ -142,7 +141,7 @@ def farthest_point_sample(points: ndarray, out: ndarray) -> None:
                 latest = min(latest, holder if widest_bits[bucket] == top else int32(_NO_INDEX))
 
 
-@_compiled
+@compiled
 def knn(queries: ndarray, points: ndarray, out: ndarray) -> None:
     k = out.shape[2]
     distances = np.empty(BUCKET, float32)
@@ -193,7 +192,7 @@ def knn(queries: ndarray, points: ndarray, out: ndarray) -> None:
                 out[item, query, rank] = best[rank] & _NO_INDEX
 
 
-@_compiled
+@compiled
 def ball_query(centres: ndarray, points: ndarray, out: ndarray, inner: float, outer: float) -> None:
     """``inner`` and ``outer`` are squared radii."""
     size, k = points.shape[1], out.shape[2]
@@ -229,25 +228,3 @@ def ball_query(centres: ndarray, points: ndarray, out: ndarray, inner: float, ou
             first = out[item, query, 0] if found else 0
             for rank in range(found, k):
                 out[item, query, rank] = first
-
-
-@_compiled
-def points_in_boxes(points: ndarray, boxes: ndarray, out: ndarray) -> None:
-    count = boxes.shape[1]
-    table = np.empty((8, count), float32)
-    for item in range(len(points)):
-        for box in range(count):
-            for axis in range(3):
-                table[axis, box] = boxes[item, box, axis]
-                table[3 + axis, box] = boxes[item, box, 3 + axis] / 2
-            table[6, box], table[7, box] = np.cos(boxes[item, box, 6]), np.sin(boxes[item, box, 6])
-        for i in range(points.shape[1]):
-            x, y, z = points[item, i, 0], points[item, i, 1], points[item, i, 2]
-            for box in range(count):
-                east, north = x - table[0, box], y - table[1, box]
-                cos, sin = table[6, box], table[7, box]
-                out[item, i, box] = (
-                    (abs(east * cos + north * sin) < table[3, box])
-                    & (abs(north * cos - east * sin) < table[4, box])
-                    & (abs(z - table[2, box]) <= table[5, box])
-                )

@@ -51,9 +51,7 @@ def knn(queries: Tensor, points: Tensor, k: int, out: Tensor) -> None:
     for near, cloud, part in _launches(queries, points, out):
         indices = torch.zeros_like(part, dtype=torch.int32)
         distances = cloud.new_zeros(part.shape)
-        extension().knn_forward(
-            cloud, near, indices, distances, **_sizes(near, cloud), nsample=k
-        )
+        extension().knn_forward(cloud, near, indices, distances, **_sizes(near, cloud), nsample=k)
         part.copy_(indices)
 
 
@@ -67,7 +65,13 @@ def ball_query(
     for near, cloud, part in _launches(centres, points, out):
         indices = torch.zeros_like(part, dtype=torch.int32)
         extension().ball_query_forward(
-            near, cloud, indices, **_sizes(near, cloud), min_radius=inner, max_radius=outer, nsample=k
+            near,
+            cloud,
+            indices,
+            **_sizes(near, cloud),
+            min_radius=inner,
+            max_radius=outer,
+            nsample=k,
         )
         part.copy_(indices)
 

@@ -1,4 +1,4 @@
-"""CPU kernels: the compiled loops of ``buckets``, spread over torch's number of threads."""
+"""CPU kernels: ``buckets`` and ``loops``, spread over torch's number of threads."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pimae.ops.kernels import buckets
+from pimae.ops.kernels import buckets, loops
 
 _PAIRS_PER_THREAD = 2**21  # With less work, starting a thread costs more than it saves.
-_TREE_POINTS = 2**16  # From here on a k-d tree beats testing every bucket's bounds.
+_BUCKET_POINTS = 2**11  # From here on buckets find the nearest point sooner than trying all.
+_TREE_POINTS = 2**13  # With this many in both clouds, a k-d tree repays building it.
 
 
 def farthest_point_sample(points: Tensor, count: int, out: Tensor) -> None:
@@ -19,7 +20,7 @@ def farthest_point_sample(points: Tensor, count: int, out: Tensor) -> None:
 
 def knn(queries: Tensor, points: Tensor, k: int, out: Tensor) -> None:
     pairs = queries.shape[1] * points.shape[1]
-    large = min(points.shape[1], 8 * queries.shape[1]) >= _TREE_POINTS
+    large = min(points.shape[1], queries.shape[1]) >= _TREE_POINTS
     if large and all(cloud.isfinite().all() for cloud in (queries, points)):
         _search_trees(queries.numpy(), points.numpy(), out.numpy())
     else:
@@ -27,7 +28,10 @@ def knn(queries: Tensor, points: Tensor, k: int, out: Tensor) -> None:
 
 
 def nearest(queries: Tensor, points: Tensor, out: Tensor) -> None:
-    knn(queries, points, 1, out)
+    if points.shape[1] < _BUCKET_POINTS:
+        _spread(loops.nearest, queries.shape[1] * points.shape[1], [queries, points, out])
+    else:
+        knn(queries, points, 1, out)
 
 
 def ball_query(
@@ -39,7 +43,7 @@ def ball_query(
 
 
 def points_in_boxes(points: Tensor, boxes: Tensor, out: Tensor) -> None:
-    _spread(buckets.points_in_boxes, out[0].numel(), [points, boxes, out])
+    _spread(loops.points_in_boxes, out[0].numel(), [points, boxes, out])
 
 
 def _spread(loop: Callable, pairs: int, batches: list[Tensor], *options: np.float32) -> None:

@@ -44,9 +44,7 @@ def _distance(x, y, z, from_x, from_y, from_z):
 
 
 @triton.jit
-def _sample_kernel(
-    points, spilled, out, size, count, BLOCK: tl.constexpr, SPILLS: tl.constexpr
-):
+def _sample_kernel(points, spilled, out, size, count, BLOCK: tl.constexpr, SPILLS: tl.constexpr):
     """One program a cloud. Its first BLOCK points stay in registers, and the rest stream by."""
     item = tl.program_id(0).to(tl.int64)
     points += item * size * 3
@@ -139,9 +137,7 @@ def knn(queries: Tensor, points: Tensor, k: int, out: Tensor) -> None:
 
 
 @triton.jit
-def _nearest_kernel(
-    queries, points, out, count, size, BLOCK: tl.constexpr
-):
+def _nearest_kernel(queries, points, out, count, size, BLOCK: tl.constexpr):
     """One program for BLOCK queries of a cloud, a thread each, all reading the same point."""
     blocks = tl.cdiv(count, BLOCK)
     item = (tl.program_id(0) // blocks).to(tl.int64)
@@ -169,9 +165,7 @@ def nearest(queries: Tensor, points: Tensor, out: Tensor) -> None:
 
 
 @triton.jit
-def _ball_kernel(
-    centres, points, out, count, size, k, inner, outer, BLOCK: tl.constexpr
-):
+def _ball_kernel(centres, points, out, count, size, k, inner, outer, BLOCK: tl.constexpr):
     """One program a centre, which stops reading the cloud once it has k points."""
     centre = tl.program_id(0).to(tl.int64)
     from_x, from_y, from_z = _load_one(centres + centre * 3)

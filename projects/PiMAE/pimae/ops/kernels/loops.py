@@ -1,0 +1,50 @@
+"""CPU loops that try every pair, for inputs too small to be worth cutting into buckets."""
+
+import numpy as np
+from numba import njit
+from numpy import float32, int32, ndarray
+
+compiled = njit(cache=True, nogil=True, error_model='numpy')
+
+
+@compiled
+def nearest(queries: ndarray, points: ndarray, out: ndarray) -> None:
+    count = queries.shape[1]
+    near = np.empty((3, count), float32)  # The queries are the vector's lanes.
+    least, holders = np.empty(count, float32), np.empty(count, int32)
+    for item in range(len(points)):
+        for j in range(count):
+            for axis in range(3):
+                near[axis, j] = queries[item, j, axis]
+            least[j], holders[j] = np.inf, 0
+        for i in range(points.shape[1]):
+            x, y, z = points[item, i, 0], points[item, i, 1], points[item, i, 2]
+            for j in range(count):
+                dx, dy, dz = near[0, j] - x, near[1, j] - y, near[2, j] - z
+                distance, known, holder = dx * dx + dy * dy + dz * dz, least[j], holders[j]
+                holders[j] = max(holder, int32(i if distance < known else 0))
+                least[j] = distance if distance < known else known
+        for j in range(count):
+            out[item, j, 0] = holders[j]
+
+
+@compiled
+def points_in_boxes(points: ndarray, boxes: ndarray, out: ndarray) -> None:
+    count = boxes.shape[1]
+    table = np.empty((8, count), float32)
+    for item in range(len(points)):
+        for box in range(count):
+            for axis in range(3):
+                table[axis, box] = boxes[item, box, axis]
+                table[3 + axis, box] = boxes[item, box, 3 + axis] / 2
+            table[6, box], table[7, box] = np.cos(boxes[item, box, 6]), np.sin(boxes[item, box, 6])
+        for i in range(points.shape[1]):
+            x, y, z = points[item, i, 0], points[item, i, 1], points[item, i, 2]
+            for box in range(count):
+                east, north = x - table[0, box], y - table[1, box]
+                cos, sin = table[6, box], table[7, box]
+                out[item, i, box] = (
+                    (abs(east * cos + north * sin) < table[3, box])
+                    & (abs(north * cos - east * sin) < table[4, box])
+                    & (abs(z - table[2, box]) <= table[5, box])
+                )
