@@ -28,3 +28,13 @@ def shared_data():
 @pytest.fixture(params=['cpu', pytest.param('cuda', marks=pytest.mark.gpu)])
 def device(request):
     return torch.device(request.param)
+
+
+@pytest.fixture(scope='session')
+def few_rooms(tmp_path_factory):
+    """A prepared set of 18 training and 2 validation frames. Tests must not change it."""
+    from pimae.prepare.rooms import prepare_rooms
+
+    folder = tmp_path_factory.mktemp('few') / 'rooms'
+    prepare_rooms(folder, 20, seed=0)
+    return folder

@@ -5,6 +5,7 @@ default_hooks = dict(
     logger=dict(type='LoggerHook', interval=50),
     checkpoint=dict(type='pimae.CheckpointHook', interval=1, max_keep_ckpts=2),
     epoch_seed=dict(type='pimae.EpochSeedHook'),
+    reuse_memory=dict(type='pimae.ReuseMemoryHook'),
 )
 env_cfg = dict(
     mp_cfg=dict(mp_start_method='fork', opencv_num_threads=0),

@@ -1,5 +1,5 @@
 """Registered data sets and transforms."""
 
-from pimae.datasets import augments, paired
+from pimae.datasets import augments, indoor, indoor_transforms, paired, workers
 
-__all__ = ['augments', 'paired']
+__all__ = ['augments', 'indoor', 'indoor_transforms', 'paired', 'workers']

@@ -69,7 +69,7 @@ class PairedFrames(Dataset):
         return {key: values[0] for key, values in self.__getitems__([index]).items()}
 
     def __getitems__(self, indices: Sequence[int]) -> dict:
-        """``images`` (B, H, W, 3) bytes, ``points`` (B, N, 3), ``camera`` (B, 3, 4), ``indices``."""
+        """``images`` (B, H, W, 3), ``points`` (B, N, 3), ``camera`` (B, 3, 4), ``indices``."""
         tensors = self._tensors = self._tensors or self._open()
         variants = self.sampling.variants
         frames = torch.tensor(indices)

@@ -37,7 +37,7 @@ def read_checkpoint(path: str | Path) -> dict:
     version = checkpoint.get('meta', {}).get('pimae', {}).get('format_version', FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise UserError(
-            f'{path}: format version {version}, but this pimae reads {FORMAT_VERSION}. Upgrade pimae'
+            f'{path}: format version {version}, but this pimae reads {FORMAT_VERSION}; upgrade it'
         )
     return checkpoint
 

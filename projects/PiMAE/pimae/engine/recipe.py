@@ -19,7 +19,8 @@ def _dataset(cfg: Config, split: str) -> dict | None:
     return node
 
 
-def _datasets(cfg: Config) -> Iterator[dict]:
+def datasets(cfg: Config) -> Iterator[dict]:
+    """The data set config of each split."""
     return filter(None, (_dataset(cfg, split) for split in ('train', 'val', 'test')))
 
 
@@ -27,7 +28,7 @@ def use_data(cfg: Config, data_root: str | Path) -> None:
     """Read every split from ``data_root``."""
     if not Path(data_root).is_dir():
         raise UserError(f'{data_root}: no such folder. `pimae prepare` makes a data set')
-    for dataset in _datasets(cfg):
+    for dataset in datasets(cfg):
         dataset['data_root'] = str(data_root)
 
 

@@ -1,5 +1,5 @@
 """Registered metrics."""
 
-from pimae.evaluation import losses
+from pimae.evaluation import indoor, losses
 
-__all__ = ['losses']
+__all__ = ['indoor', 'losses']

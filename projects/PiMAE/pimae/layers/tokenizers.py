@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from pimae import ops
 from pimae.errors import UserError
+from pimae.layers.pooling import linear_max
 from pimae.structures import Patches, PointGroups
 
 
@@ -53,11 +54,11 @@ class MiniPointNet(nn.Module):
         batch, groups, size, _ = offsets.shape
         by_group = (batch * groups, size)
         x = self.norm1(self.fc1(offsets.reshape(-1, 3))).relu_()
-        summary = self.fc2(x).unflatten(0, by_group).max(dim=1).values
+        summary = linear_max(x.unflatten(0, by_group), self.fc2.weight)
         # fc3 reads [summary, fc2(x)]. Its first half runs once a group and its second folds
         # into fc2, which takes a quarter of the arithmetic.
         on_summary, on_point = self.fc3.weight.chunk(2, dim=1)
         x = F.linear(x, on_point @ self.fc2.weight).unflatten(0, by_group)
         x = self.norm3((x + F.linear(summary, on_summary)[:, None]).flatten(0, 1)).relu_()
-        tokens = F.linear(x, self.fc4.weight).unflatten(0, by_group).max(dim=1).values
+        tokens = linear_max(x.unflatten(0, by_group), self.fc4.weight)
         return (tokens + self.fc4.bias).unflatten(0, (batch, groups))

@@ -1,5 +1,5 @@
 """Encoders."""
 
-from pimae.models.backbones import pimae
+from pimae.models.backbones import pimae, threedetr
 
-__all__ = ['pimae']
+__all__ = ['pimae', 'threedetr']

@@ -1,5 +1,5 @@
 """Predictions, their targets and their losses."""
 
-from pimae.models.heads import reconstruction
+from pimae.models.heads import reconstruction, refining, threedetr
 
-__all__ = ['reconstruction']
+__all__ = ['reconstruction', 'refining', 'threedetr']

@@ -111,7 +111,7 @@ class CrossModalHead(nn.Module):
             grid = decoding.features.image.detach().unflatten(1, (patches.rows, patches.columns))
             cell = patches.size
         target = sample_bilinear(grid.float(), (projection.pixels + 0.5) / cell - 0.5)
-        errors = F.mse_loss(self(decoding).float(), target, reduction='none').mean(2)
+        errors = F.mse_loss(self(decoding).float(), target, reduction='none').sum(2) / self.channels
         return (errors * projection.valid).sum(1) / projection.valid.sum(1).clamp(min=1)
 
 

@@ -1,5 +1,5 @@
 """Top models, which wire a backbone, a neck and heads together."""
 
-from pimae.models.tasks import pretraining
+from pimae.models.tasks import pretraining, threedetr
 
-__all__ = ['pretraining']
+__all__ = ['pretraining', 'threedetr']
