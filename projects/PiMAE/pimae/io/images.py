@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from pimae.errors import UserError
 
-MAX_SIDE = 8192
+MAX_PIXELS = 25_000_000
 IMAGE_ENDINGS = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.ppm', '.pgm', '.webp')
 _FORMATS = ('JPEG', 'PNG', 'BMP', 'TIFF', 'PPM', 'WEBP')
 _SUNRGBD_RANGE = 8.0
@@ -31,9 +31,9 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
     """Open an image without decoding it. A fault, also inside the block, names the file."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
-            if max(image.size) > MAX_SIDE:
+            if image.width * image.height > MAX_PIXELS:
                 size = f'{image.width}x{image.height}'
-                raise UserError(f'{path}: {size} pixels, over the limit of {MAX_SIDE} a side')
+                raise UserError(f'{path}: {size} pixels, over the limit of {MAX_PIXELS:,}')
             yield image
     except UserError:
         raise

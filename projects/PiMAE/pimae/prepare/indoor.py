@@ -93,6 +93,7 @@ def write_indoor_set(
     source: Path | None = None,
     faults: Sequence[str] = (),
     report: Callable[[list[dict]], None] | None = None,
+    more_indices: Callable[[dict[str, list]], Mapping[str, bytes]] = lambda items: {},
 ) -> None:
     """Write frames whose split is ``'train'`` or ``'val'``, as ``write_set`` does.
 
@@ -104,6 +105,7 @@ def write_indoor_set(
         source: As for ``write_set``.
         faults: As for ``write_set``.
         report: Called with the info items of all good frames, to print a summary.
+        more_indices: Given those items by split, returns further index files by relative path.
     """
     categories = {name: label for label, name in enumerate(classes)}
     metainfo = {'dataset': 'sunrgbd', 'categories': categories, 'recipe': dict(recipe)}
@@ -114,9 +116,9 @@ def write_indoor_set(
         return {
             f'sunrgbd_infos_{split}.pkl': encode_infos(metainfo, items.get(split, []))
             for split in ('train', 'val')
-        }
+        } | dict(more_indices(items))
 
-    encoding = [Task(task.name, task.split, partial(_encode, task), task.inputs) for task in tasks]
+    encoding = [Task(t.name, t.split, partial(_encode, t), t.inputs, t.settings) for t in tasks]
     recipe = {**recipe, 'classes': list(classes)}
     write_set(out, encoding, index, recipe=recipe, source=source, faults=faults)
 

@@ -6,6 +6,7 @@ touches the output folder. A hidden journal there holds the recipe, then a line 
 
 import json
 import os
+import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -39,12 +40,14 @@ class Task(Generic[T]):
         split: Such as ``'train'`` or ``'val'``.
         make: Does the work, in a thread. It raises ``UserError`` if the frame is bad.
         inputs: The files it reads. If one changes later, the set is a different one.
+        settings: Whatever else decides this frame's files, to the same effect.
     """
 
     name: str
     split: str
     make: Callable[[], T]
     inputs: Sequence[Path] = ()
+    settings: str = ''
 
 
 class Output(NamedTuple):
@@ -117,9 +120,10 @@ def _check_request(
         raise UserError(f'{source or out}: {count} frames would share the name {name}')
 
 
-def _stamp(task: Task) -> list[list[int]]:
+def _stamp(task: Task) -> int:
     stats = (os.stat(path) for path in task.inputs if os.path.exists(path))
-    return [[stat.st_size, stat.st_mtime_ns] for stat in stats]
+    state = [task.settings, [(stat.st_size, stat.st_mtime_ns) for stat in stats]]
+    return zlib.crc32(json.dumps(state).encode())
 
 
 def _read_journal(path: Path) -> list[dict]:
@@ -166,10 +170,8 @@ def _convert(out: Path, header: dict, tasks: Sequence[Task], entries: dict[str, 
             record, files = task.make()
         except (UserError, OSError) as error:
             return f'frame {task.name}: {error}'
-        for (
-            name,
-            content,
-        ) in files.items():  # A full disk is no fault of the frame: it ends the run.
+        # A full disk is no fault of the frame: it ends the run.
+        for name, content in files.items():
             write_bytes(out / name, content)
         return {'name': task.name, 'stamp': stamp, 'files': list(files), 'record': record}
 
