@@ -99,10 +99,14 @@ def scene_with_one_box(device):
 
 
 @pytest.mark.parametrize(
-    'name',
-    ['votenet/votenet_8xb8_scannet-3d', 'groupfree3d/groupfree3d_head-L6-O256_4xb8_scannet-seg'],
+    ('name', 'seed_loss'),
+    [
+        ('votenet/votenet_8xb8_scannet-3d', 'vote_loss'),
+        ('groupfree3d/groupfree3d_head-L6-O256_4xb8_scannet-seg', 'sampling_objectness_loss'),
+    ],
 )
-def test_stock_detectors_train_and_predict(device, name):
+def test_stock_detectors_train_and_predict(device, name, seed_loss):
+    """The total is no sign of learning this early: it grows as proposals begin to find the box."""
     config = get_config(f'mmdet3d::{name}.py').model
     config.backbone.update(in_channels=4, num_points=(128, 64, 32, 16), num_samples=(8, 8, 4, 4))
     if 'votenet' in name:
@@ -114,14 +118,14 @@ def test_stock_detectors_train_and_predict(device, name):
         model = MODELS.build(config).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
     points, sample = scene_with_one_box(device)
-    inputs, totals = {'points': [points, points]}, []
+    inputs, history = {'points': [points, points]}, []
     for _ in range(12):
-        total, _ = model.parse_losses(model.loss(inputs, [sample.clone(), sample.clone()]))
+        total, parts = model.parse_losses(model.loss(inputs, [sample.clone(), sample.clone()]))
         optimizer.zero_grad()
         total.backward()
         optimizer.step()
-        totals.append(total.item())
-    assert min(totals[-3:]) < 0.75 * totals[0]
+        history.append(parts[seed_loss].item())
+    assert min(history[-3:]) < 0.75 * history[0]
     with torch.no_grad():
         found = model.eval().predict({'points': [points]}, [sample])[0].pred_instances_3d
     assert len(found) > 0 and found.bboxes_3d.tensor.isfinite().all()

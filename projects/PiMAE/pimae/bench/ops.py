@@ -119,6 +119,7 @@ def _overlap(boxes: Tensor) -> Row:
             for x, y, dx, dy, yaw in boxes.tolist()
         ]
     )
-    peer = 'Shapely', lambda: shapely.area(shapely.intersection(shapes[:, None], shapes))
+    column = shapes[:, None].copy()
+    peer = 'Shapely', lambda: shapely.area(shapely.intersection(column, shapes))
     name = f'rotated overlap, {len(boxes)} x {len(boxes)}'
     return _row(name, lambda: ops.rotated_overlap(boxes[:, None], boxes), peer)
