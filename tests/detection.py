@@ -10,6 +10,7 @@ from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 
 import pimae
+from pimae.io.infos import encode_infos
 from pimae.registry import MODELS
 
 
@@ -70,3 +71,47 @@ def as_batch(scenes):
         )
         samples.append(Det3DDataSample(gt_instances_3d=truth))
     return dict(inputs={'points': [cloud for cloud, _, _ in scenes]}, data_samples=samples)
+
+
+def write_set(root, scenes, classes, val=None):
+    """A prepared set without images. A scene whose boxes are ``None`` is not labelled."""
+    (root / 'points').mkdir(parents=True)
+    metainfo = {'categories': {name: label for label, name in enumerate(classes)}}
+    for split, members in dict(train=scenes, val=scenes if val is None else val).items():
+        items = []
+        for index, (cloud, boxes, labels) in enumerate(members):
+            name = f'{split}{index}'
+            np.pad(cloud.numpy(), ((0, 0), (0, 3))).tofile(root / 'points' / f'{name}.bin')
+            pairs = [] if boxes is None else zip(boxes.tolist(), labels.tolist(), strict=True)
+            items.append(
+                dict(
+                    lidar_points=dict(num_pts_feats=6, lidar_path=f'{name}.bin'),
+                    images=dict(CAM0=dict(img_path=f'{name}.jpg', depth2img=np.eye(3).tolist())),
+                    instances=[dict(bbox_3d=box, bbox_label_3d=label) for box, label in pairs],
+                    labelled=boxes is not None,
+                )
+            )
+        (root / f'sunrgbd_infos_{split}.pkl').write_bytes(encode_infos(metainfo, items))
+    return root
+
+
+def votenet_scenes(shared_data):
+    """The 20 real SUN RGB-D clouds, whose files hold half sizes and clockwise headings."""
+    scenes = []
+    for path in sorted(shared_data.glob('sunrgbd-votenet/*_v1_*/*_pc.npz')):
+        cloud = torch.from_numpy(np.load(path)['pc'][:, :3]).float()
+        rows = torch.from_numpy(np.load(str(path).replace('_pc.npz', '_bbox.npy'))).float()
+        scenes.append(
+            (cloud, rows[:, :7] * torch.tensor([1, 1, 1, 2, 2, 2, -1]), rows[:, 7].long())
+        )
+    return scenes
+
+
+def use_few_points(cfg, count):
+    """Sample ``count`` points in every pipeline, and load them in the main process."""
+    for loader in (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader):
+        loader.num_workers = 0
+        for step in loader.dataset.pipeline:
+            if step.type == 'pimae.SamplePoints':
+                step['count'] = count
+    return cfg

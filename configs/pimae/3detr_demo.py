@@ -42,5 +42,5 @@ val_dataloader = dict(num_workers=0, dataset=dict(data_root='data/rooms', pipeli
 test_dataloader = val_dataloader
 
 optim_wrapper = dict(optimizer=dict(lr=3e-3, weight_decay=0.05), clip_grad=dict(max_norm=5))
-param_scheduler = [dict(type='pimae.WarmupCosineLR', warmup=0.05, floor=1e-5)]
-train_cfg = dict(max_epochs=16, val_interval=4)
+param_scheduler = [dict(type='pimae.WarmupCosineLR', by_epoch=False, warmup=0.05, floor=1e-5)]
+train_cfg = dict(max_epochs=12, val_interval=4)

@@ -26,6 +26,7 @@ test_pipeline = [
 train_dataloader = dict(
     batch_size=8,
     num_workers=4,
+    worker_init_fn=dict(type='pimae.seed_worker'),
     sampler=dict(type='DefaultSampler', shuffle=True),
     dataset=dict(
         type='pimae.ScanNetDataset',

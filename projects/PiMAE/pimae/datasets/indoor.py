@@ -51,13 +51,12 @@ class _LabelledFrames(host.Det3DDataset):
     def load_data_list(self) -> list[dict]:
         infos = read_infos(self.ann_file)
         labels = self._match_classes(_categories(infos, self.ann_file))
+        self._metainfo['recipe'] = infos['metainfo'].get('recipe', {})
         items = [item for item in infos['data_list'] if item.get('labelled', True)]
         if skipped := len(infos['data_list']) - len(items):
             print_log(f'{self.ann_file}: leaving out {skipped} frames without labels.', 'current')
         if not items and not self.test_mode:
             raise UserError(f'{self.ann_file}: has no labelled frame to train a detector on')
-        if not items:
-            self.serialize_data = False  # mmengine cannot serialise an empty list.
         for item in items:
             item['instances'] = [
                 {'bbox_3d': instance['bbox_3d'], 'bbox_label_3d': labels[instance['bbox_label_3d']]}

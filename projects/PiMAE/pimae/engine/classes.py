@@ -6,6 +6,7 @@ from pathlib import Path
 from mmengine.config import Config
 
 from pimae.datasets.indoor import read_classes
+from pimae.engine.recipe import datasets
 
 
 def use_classes(cfg: Config, classes: Sequence[str] | None = None) -> None:
@@ -19,16 +20,9 @@ def use_classes(cfg: Config, classes: Sequence[str] | None = None) -> None:
     """
     if not cfg.get('num_classes_keys'):
         return
-    datasets = []
-    for split in ('train', 'val', 'test'):
-        if loader := cfg.get(f'{split}_dataloader'):
-            dataset = loader.dataset
-            while 'dataset' in dataset:
-                dataset = dataset.dataset
-            datasets.append(dataset)
-    first = datasets[0]
+    first = next(datasets(cfg))
     classes = classes or (first.get('metainfo') or {}).get('classes')
-    classes = list(classes or read_classes(Path(first.data_root, first.ann_file)))
-    for dataset in datasets:
-        dataset.metainfo = {**(dataset.get('metainfo') or {}), 'classes': classes}
+    classes = list(classes or read_classes(Path(first['data_root'], first['ann_file'])))
+    for dataset in datasets(cfg):
+        dataset['metainfo'] = {**(dataset.get('metainfo') or {}), 'classes': classes}
     cfg.merge_from_dict(dict.fromkeys(cfg.num_classes_keys, len(classes)))

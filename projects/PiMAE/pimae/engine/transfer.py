@@ -15,11 +15,11 @@ import os
 from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.logging import print_log
-from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
 from pimae.engine.checkpoints import read_checkpoint
+from pimae.engine.hooks import bare_model
 from pimae.errors import UserError
 from pimae.registry import HOOKS, WEIGHT_INITIALIZERS
 
@@ -93,7 +93,7 @@ class TransferHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         if runner.iter == 0 and not runner.cfg.get('load_from'):
-            model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+            model = bare_model(runner)
             WEIGHT_INITIALIZERS.build(model.init_cfg).load(model)
 
 
