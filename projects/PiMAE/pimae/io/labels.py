@@ -57,7 +57,8 @@ def read_labels(path: Path) -> dict[str, list[Label]]:
         if len(frames[frame]) > MAX_BOXES:
             raise UserError(f'{path}: frame {frame} is over the limit of {MAX_BOXES} boxes')
         for label in labels:
-            first = spellings.setdefault(label.name.casefold(), label.name)
+            letters = re.sub(r'[\s._-]', '', unicodedata.normalize('NFKC', label.name).casefold())
+            first = spellings.setdefault(letters, label.name)
             if first != label.name:
                 raise UserError(f'{label.origin}: {label.name!r} is spelled {first!r} elsewhere')
     if not spellings:
@@ -89,19 +90,20 @@ def _edges(sizes: list[float], roll: float, pitch: float, yaw: float) -> np.ndar
 def _table_rows(path: Path) -> Iterator[tuple[str, dict[str, str], bool]]:
     """Each row's place, its cells by column, and whether the header puts yaw in degrees."""
     text = read_text(path, LARGE_FILE)
+    missing = list(_COLUMNS)
     for delimiter in ',;\t|':
         rows = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        names: list[str] = []
         try:
-            while not set(_COLUMNS) <= set(names) and rows.line_num < 20:
+            while missing and rows.line_num < 20:
                 header = [cell.strip().lower()[:80] for cell in next(rows)]
                 names = [re.sub(_UNIT, '', cell) for cell in header]
+                missing = min(missing, [name for name in _COLUMNS if name not in names], key=len)
         except (StopIteration, csv.Error):
             continue
-        if set(_COLUMNS) <= set(names):
+        if not missing:
             break
     else:
-        raise UserError(f'{path}: found no header with the columns {",".join(_COLUMNS)}')
+        raise UserError(f'{path}: found no header with the columns {", ".join(missing)}')
     if twice := [name for name in _COLUMNS if names.count(name) > 1]:
         raise UserError(f'{path}: two columns are named {twice[0]}')
     degrees = bool(re.search(_DEGREES, header[names.index('yaw')]))

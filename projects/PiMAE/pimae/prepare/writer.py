@@ -8,8 +8,9 @@ import json
 import os
 import zlib
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -112,12 +113,19 @@ def _check_request(
         here, there = out.resolve(), source.resolve()
         if here.is_relative_to(there) or there.is_relative_to(here):
             raise UserError(f'{out}: overlaps the source {source}. Choose a folder outside it')
+    if not _is_empty(out) and not (out / _JOURNAL).exists():
+        raise UserError(f'{out}: holds other files. Choose a new or empty folder')
     if not tasks:
         raise UserError(f'{source or out}: no frames to prepare\n{listing(faults)}'.rstrip())
     # Names that differ only in case are one file on macOS and Windows.
     name, count = Counter(task.name.casefold() for task in tasks).most_common(1)[0]
     if count > 1:
         raise UserError(f'{source or out}: {count} frames would share the name {name}')
+
+
+def _is_empty(out: Path) -> bool:
+    """Hidden files and the cache that training keeps are no part of a set."""
+    return not out.exists() or all(p.name == 'cache' or p.name[0] == '.' for p in out.iterdir())
 
 
 def _stamp(task: Task) -> int:
@@ -127,23 +135,20 @@ def _stamp(task: Task) -> int:
 
 
 def _read_journal(path: Path) -> list[dict]:
-    lines = path.read_bytes().split(b'\n') if path.exists() else []
+    header, *lines = path.read_bytes().split(b'\n')
     try:
-        return [json.loads(line) for line in lines[:-1]]  # A kill can cut the last line short.
+        return list(map(json.loads, [header, *lines[:-1]]))  # A kill can cut the last line short.
     except ValueError:
         raise UserError(f'{path}: damaged. Prepare the set again in an empty folder') from None
 
 
 def _finished_frames(out: Path, header: dict, tasks: Sequence[Task]) -> dict[str, dict]:
-    """The journal entries that still hold, by name. Refuses a folder with any other content."""
-    if not any(path.name != 'cache' and path.name[0] != '.' for path in out.iterdir()):
+    """The journal entries that still hold, by name. Refuses those of a different set."""
+    if _is_empty(out):
         return {}
-    journal = _read_journal(out / _JOURNAL)
-    if not journal:
-        raise UserError(f'{out}: holds other files. Choose a new or empty folder')
-    entries = {entry['name']: entry for entry in journal[1:] if entry != _COMPLETE}
+    was, *journal = _read_journal(out / _JOURNAL)
+    entries = {entry['name']: entry for entry in journal if entry != _COMPLETE}
     stamps = {task.name: _stamp(task) for task in tasks}
-    was = journal[0]
     changes = [f'its {key} differs' for key in header | was if header.get(key) != was.get(key)]
     for name, entry in entries.items():
         if entry['stamp'] != stamps.get(name):
@@ -182,7 +187,7 @@ def _convert(out: Path, header: dict, tasks: Sequence[Task], entries: dict[str, 
     results = _thread_map(run, [task for task in tasks if task.name not in entries])
     progress = tqdm(results, total=len(tasks), initial=len(entries), unit='frame', disable=None)
     faults = []
-    with (out / _JOURNAL).open('ab', buffering=0) as journal:
+    with closing(results), (out / _JOURNAL).open('ab', buffering=0) as journal:
         for result in progress:
             if isinstance(result, str):
                 faults.append(result)
@@ -212,7 +217,7 @@ def _line(entry: dict) -> bytes:
     return json.dumps(entry).encode() + b'\n'
 
 
-def _thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def _thread_map(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
     """``map`` in threads, with few items in flight. Codecs, numpy and disks release the GIL."""
     usable = os.sched_getaffinity(0) if hasattr(os, 'sched_getaffinity') else ()
     threads = min(len(usable) or os.cpu_count() or 1, _MAX_THREADS) + 1  # One waits for the disk.

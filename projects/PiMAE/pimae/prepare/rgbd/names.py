@@ -16,6 +16,7 @@ POSE = {'pose', 'poses'}
 GRAVITY = {'gravity'}
 CAMERA = {'intrinsic', 'intrinsics', 'calib', 'calibration', 'camera', 'cam', 'k'}
 _FILLER = {'image', 'images', 'img', 'imgs', 'map', 'maps', 'aligned', 'registered', 'to', 'raw'}
+_FILLER |= {'info', 'params', 'parameters', 'matrix'}
 _ROLES = COLOR | DEPTH | POSE | GRAVITY | CAMERA | _FILLER
 _WORD = re.compile(r'[0-9]{10,}\.[0-9]+|[0-9]+|[^\W0-9_]+')
 _CAMEL = re.compile(r'(?<=[a-z])(?=[A-Z][a-z])')

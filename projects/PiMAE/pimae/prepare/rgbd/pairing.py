@@ -85,7 +85,8 @@ def pair_images(source: Path, files: list[Path], color: str | None, depth: str |
             # Streams that are not synchronised always leave some images over.
             spare = in_series and names.timestamp(key) is not None
             if not spare and (in_series or pattern or roles[path]):
-                result.faults.append(f'{source / path}: has no {partner} image')
+                advice = '' if in_series else f', nor has any like it. {_ADVICE}'
+                result.faults.append(f'{source / path}: has no {partner} image{advice}')
             else:
                 result.unused.append(path)
     return result

@@ -16,6 +16,7 @@ from pimae.prepare.rgbd.names import Key
 from pimae.prepare.rgbd.pairing import MAX_DELAY, Pair
 
 _ENDINGS = ('.txt', '.json', '.yaml', '.yml')
+_MAX_SHARED = 16
 _NOT_CAMERAS = {'extrinsic', 'extrinsics', 'trajectory', 'settings', 'config', 'metadata'}
 
 
@@ -55,12 +56,18 @@ class Sidecars:
         per_frame = {names.series(path) for path in kinds if keys[path] in frames}
         for path, kind in kinds.items():
             folder = names.key(path.parent)
-            if kind in ('pose', 'trajectory'):
+            if kind == 'pose':
                 self._posed.add(folder)
             if kind == 'pose' or names.series(path) in per_frame:
                 self._own[kind, keys[path]].append(source / path)
             else:
                 self._shared[kind, folder].append(source / path)
+        for paths in self._shared.values():
+            if len(paths) > _MAX_SHARED:
+                raise UserError(
+                    f'{paths[0]}: one of {len(paths)} such files that are named after no frame. '
+                    'Name them as their images are named, or move them away'
+                )
 
     def files(self, kind: str, pair: Pair) -> list[Path]:
         """The files of a kind that apply to a frame."""
@@ -94,7 +101,7 @@ class Sidecars:
 
     def is_posed(self, pair: Pair) -> bool:
         """Whether a frame's recording has poses, even if this frame has none."""
-        return pair.recording in self._posed
+        return pair.recording in self._posed or bool(self.files('trajectory', pair))
 
     def world_rotation(self, pair: Pair) -> np.ndarray | None:
         """The (3, 3) rotation from a frame's optical frame to the world, if it was tracked."""

@@ -8,7 +8,7 @@ from statistics import median
 _LEVELLING = {'pose': 'from poses', 'gravity': 'from gravity', 'floor': 'from the floor'}
 _WARNINGS = {
     'floor': 'The floor in view is over 15 degrees from the stated gravity, which must point down',
-    'poses': 'Poses not used, as tracking was lost or nothing gives --world-gravity',
+    'poses': 'Not levelled from a pose, as theirs is lost or nothing gives --world-gravity',
     'distortion': 'Lens distortion is stated but not undone',
 }
 

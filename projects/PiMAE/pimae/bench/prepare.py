@@ -1,0 +1,56 @@
+"""``pimae prepare rgbd`` as a user runs it, start-up included, on generated 730 x 530 frames."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import psutil
+from PIL import Image
+
+from pimae.bench.measure import Row
+
+_WIDTH, _HEIGHT, _FOCAL = 730, 530, 529.5
+
+
+def run() -> Iterator[Row]:
+    yield time_frames(500)
+
+
+def time_frames(frames: int) -> Row:
+    """The time per frame and the command's peak memory. Needs 1.4 MB of temporary disk a frame."""
+    with TemporaryDirectory() as folder:
+        source = Path(folder, 'source')
+        _record(source, frames)
+        command = [sys.executable, '-m', 'pimae', 'prepare', 'rgbd', source, Path(folder, 'out')]
+        camera = f'{_FOCAL},{_FOCAL},{_WIDTH / 2},{_HEIGHT / 2}'
+        command += ['--intrinsics', camera, '--depth-unit', '0.001']
+        start, peak = time.perf_counter(), 0
+        with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None:
+                with suppress(psutil.NoSuchProcess):
+                    peak = max(peak, process.memory_info().rss)
+                time.sleep(0.02)
+        seconds = time.perf_counter() - start
+    if process.returncode:
+        raise RuntimeError(f'pimae prepare rgbd ended with status {process.returncode}')
+    return Row(f'prepare rgbd, one of {frames} frames', seconds / frames, peak / 1e6)
+
+
+def _record(source: Path, frames: int) -> None:
+    """Link one view of a floor and wall many times. Noise keeps it from decoding too easily."""
+    rng = np.random.default_rng(0)
+    below_horizon = (np.arange(_HEIGHT)[:, None] - _HEIGHT / 2) / _FOCAL
+    depth = 1 / np.maximum(below_horizon, 0.25) + rng.normal(0, 0.005, (_HEIGHT, _WIDTH))
+    color = rng.normal(128, 10, (_HEIGHT, _WIDTH, 3)).astype(np.uint8)
+    source.mkdir()
+    Image.fromarray((depth * 1000).astype(np.uint16)).save(source / '0-depth.png')
+    Image.fromarray(color).save(source / '0-color.jpg', quality=90)
+    for index in range(1, frames):
+        for name in ('depth.png', 'color.jpg'):
+            os.link(source / f'0-{name}', source / f'{index}-{name}')
