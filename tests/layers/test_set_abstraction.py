@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from pimae.layers import pooling_kernels, set_abstraction
+from pimae.layers import set_abstraction
 from pimae.layers.set_abstraction import PointPool
 from tests.detection import fill_weights
 
@@ -18,7 +18,6 @@ def plain_pool(pool, offsets, features, neighbours):
 @pytest.mark.parametrize('training', [True, False])
 @pytest.mark.parametrize('channels', [0, 2, 12])
 def test_pooling_equals_the_plain_layers(monkeypatch, device, training, channels):
-    monkeypatch.setattr(pooling_kernels, '_TILE', 500)
     monkeypatch.setattr(set_abstraction, '_ROWS_IN_CACHE', 50)
     torch.manual_seed(0)
     pool = fill_weights(PointPool(channels, (8, 10, 40))).to(device).train(training)

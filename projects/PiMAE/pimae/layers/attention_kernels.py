@@ -5,6 +5,7 @@ and its dropout too, which is a hash of a random key per query and the index of 
 """
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numba
@@ -65,19 +66,17 @@ def _tiles(q: Tensor, k: Tensor, bias: Tensor | None) -> Iterator[tuple[tuple, T
     """Each tile's (scene, heads, queries) index, its softmax weights, and scratch of that shape."""
     scenes, heads, queries, _ = q.shape
     tokens = k.shape[2]
-    rows = min(queries, max(_TILE // tokens, 1))
-    together = min(heads, max(_TILE // (rows * tokens), 1))
-    buffers = q.new_empty(2, together * rows * tokens)
-    for scene in range(scenes):
-        for head in range(0, heads, together):
-            for row in range(0, queries, rows):
-                at = scene, slice(head, head + together), slice(row, row + rows)
-                shape = torch.Size([*q[at].shape[:2], tokens])
-                weights, scratch = (buffer[: shape.numel()].view(shape) for buffer in buffers)
-                torch.bmm(q[at], k[at[:2]].mT, out=scratch)
-                if bias is not None:
-                    scratch += bias.expand(scenes, heads, queries, tokens)[at]
-                yield at, torch.softmax(scratch, -1, out=weights), scratch
+    # All heads go together, so that each thread has whole products to itself.
+    rows = min(queries, max(_TILE // (heads * tokens), 1))
+    buffers = q.new_empty(2, heads * rows * tokens)
+    for scene, row in product(range(scenes), range(0, queries, rows)):
+        at = scene, slice(None), slice(row, row + rows)
+        shape = torch.Size([*q[at].shape[:2], tokens])
+        weights, scratch = (buffer[: shape.numel()].view(shape) for buffer in buffers)
+        torch.bmm(q[at], k[scene].mT, out=scratch)
+        if bias is not None:
+            scratch += bias.expand(scenes, heads, queries, tokens)[at]
+        yield at, torch.softmax(scratch, -1, out=weights), scratch
 
 
 def _rows(x: Tensor) -> np.ndarray:
@@ -94,7 +93,7 @@ class _TiledAttention(torch.autograd.Function):
         out = torch.empty_like(q)
         for at, weights, _ in _tiles(q, k, bias):
             _drop(_rows(weights), _rows(keys[at]), ctx.threshold)
-            torch.bmm(weights, v[at[:2]], out=out[at])
+            out[at] = weights @ v[at[0]]
         ctx.save_for_backward(q, k, v, bias, keys, out.mul_(ctx.gain))
         return out
 
@@ -109,10 +108,10 @@ class _TiledAttention(torch.autograd.Function):
         # Accumulated transposed, so that the products read the large operand along its rows.
         grad_k, grad_v = k.new_zeros(k.mT.shape), v.new_zeros(v.mT.shape)
         for at, weights, grad_logits in _tiles(q, k, bias):
-            heads = at[:2]
-            torch.bmm(grad[at], v[heads].mT, out=grad_logits)
+            scene = at[0]
+            torch.bmm(grad[at], v[scene].mT, out=grad_logits)
             _drop_backward(*map(_rows, (weights, grad_logits, means[at], keys[at])), ctx.threshold)
-            grad_v[heads].baddbmm_(grad[at].mT, weights)
-            grad_k[heads].baddbmm_(q[at].mT, grad_logits)
-            torch.bmm(grad_logits, k[heads], out=grad_q[at])
+            grad_v[scene].baddbmm_(grad[at].mT, weights)
+            grad_k[scene].baddbmm_(q[at].mT, grad_logits)
+            grad_q[at] = grad_logits @ k[scene]
         return grad_q, grad_k.mT, grad_v.mT, None, None

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pimae.layers.dropout import dropout
-from pimae.layers.pooling_kernels import pooled_linear_norm
+from pimae.layers.pooling import linear_max
 from pimae.ops import ball_query, farthest_point_sample, group
 
 _ROWS_IN_CACHE = 8192
@@ -30,6 +31,32 @@ class NormedLinear(nn.Module):
         """Everything after the linear layer."""
         normed = F.relu(self.norm(x.flatten(0, -2)), inplace=True)
         return dropout(normed, self.dropout, self.training).view(x.shape)
+
+
+@torch.autocast('cpu', enabled=False)
+def _pool_folded(x: Tensor, layer: NormedLinear) -> Tensor:
+    """``layer(x).amax(1)`` of (G, K, C), without ever holding the layer's whole output.
+
+    Batch norm's statistics follow from the first two moments of the layer's input. Its scale then
+    goes into the weights, and its shift and the ReLU can follow the maximum.
+    """
+    weight = layer.linear.weight
+    norm: Any = layer.norm
+    parts = x.float().split(max(_ROWS_IN_CACHE // x.shape[1], 1))
+    mean, variance = norm.running_mean, norm.running_var
+    if norm.training:
+        rows, count = [part.flatten(0, 1) for part in parts], x.shape[0] * x.shape[1]
+        mean = weight @ torch.stack([part.sum(0) for part in rows]).sum(0) / count
+        products = torch.stack([part.T @ part for part in rows]).sum(0) / count
+        variance = ((weight @ products * weight).sum(1) - mean.square()).clamp(min=0)
+        norm.running_mean.lerp_(mean.detach(), norm.momentum)
+        norm.running_var.lerp_(variance.detach() * count / (count - 1), norm.momentum)
+        norm.num_batches_tracked += 1
+    scale = norm.weight * torch.rsqrt(variance + norm.eps)
+    scaled = weight * scale[:, None]
+    return (
+        torch.cat([linear_max(part, scaled) for part in parts]) + norm.bias - mean * scale
+    ).relu()
 
 
 class PointPool(nn.Module):
@@ -75,8 +102,7 @@ class PointPool(nn.Module):
             for layer in self.layers[1:-1]:
                 x = layer(x)
             if on_cpu:
-                peak = pooled_linear_norm(x.flatten(0, 1), last.linear.weight, last.norm)
-                pooled.append(peak.relu().unflatten(0, x.shape[:2]))
+                pooled.append(_pool_folded(x.flatten(0, 1), last).unflatten(0, x.shape[:2]))
             else:
                 pooled.append(last(x).max(dim=2).values)
         return torch.cat(pooled, dim=1)
