@@ -14,6 +14,7 @@ from torch.autograd import gradcheck
 from torch.testing import assert_close
 
 from tests import reference
+from tests.groupfree3d import shrink
 from tests.ops.clouds import make_clouds
 
 
@@ -107,16 +108,12 @@ def scene_with_one_box(device):
 )
 def test_stock_detectors_train_and_predict(device, name, seed_loss):
     """The total is no sign of learning this early: it grows as proposals begin to find the box."""
-    config = get_config(f'mmdet3d::{name}.py').model
-    config.backbone.update(in_channels=4, num_points=(128, 64, 32, 16), num_samples=(8, 8, 4, 4))
-    if 'votenet' in name:
-        config.bbox_head.vote_aggregation_cfg.update(num_point=16, num_sample=4)
-    else:
-        config.bbox_head.update(num_proposal=16, num_decoder_layers=3)
+    config = shrink(get_config(f'mmdet3d::{name}.py')).model
+    config.backbone.in_channels = 4
     torch.manual_seed(0)
     with DefaultScope.overwrite_default_scope('mmdet3d'):
         model = MODELS.build(config).to(device)
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
+    optimizer = torch.optim.AdamW(model.parameters(), 2e-4)
     points, sample = scene_with_one_box(device)
     inputs, history = {'points': [points, points]}, []
     for _ in range(12):

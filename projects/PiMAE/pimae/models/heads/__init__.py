@@ -1,5 +1,5 @@
 """Predictions, their targets and their losses."""
 
-from pimae.models.heads import reconstruction, refining, threedetr
+from pimae.models.heads import groupfree3d, reconstruction, refining, threedetr
 
-__all__ = ['reconstruction', 'refining', 'threedetr']
+__all__ = ['groupfree3d', 'reconstruction', 'refining', 'threedetr']

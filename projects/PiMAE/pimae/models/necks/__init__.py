@@ -1,5 +1,5 @@
 """What lies between an encoder and the heads."""
 
-from pimae.models.necks import pimae
+from pimae.models.necks import pimae, seeds
 
-__all__ = ['pimae']
+__all__ = ['pimae', 'seeds']
