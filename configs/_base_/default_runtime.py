@@ -15,5 +15,6 @@ visualizer = dict(
     type='mmengine.Visualizer',
     vis_backends=[dict(type='LocalVisBackend'), dict(type='TensorboardVisBackend')],
 )
-log_processor = dict(window_size=20)
+# mmengine would also average a validation loss with those of earlier validations.
+log_processor = dict(window_size=20, mean_pattern='^(?!pretrain/).*(loss|time|grad_norm)')
 randomness = dict(seed=0)

@@ -26,4 +26,4 @@ del _dataset
 
 optim_wrapper = dict(optimizer=dict(lr=3e-3))
 auto_scale_lr = dict(base_batch_size=total_batch_size)
-train_cfg = dict(max_epochs=40, val_interval=4)
+train_cfg = dict(max_epochs=30, val_interval=2)

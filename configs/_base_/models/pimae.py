@@ -32,5 +32,9 @@ model = dict(
         image=dict(type='pimae.PixelHead'),
         cross=dict(type='pimae.CrossModalHead', target='features'),
     ),
+    # What `--pretrained` copies, to continue pre-training on other data.
+    init_cfg=dict(
+        type='pimae.Transfer', modules=dict(backbone='backbone', neck='neck', heads='heads')
+    ),
 )
 del _detr_stack

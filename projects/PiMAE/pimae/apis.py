@@ -73,7 +73,7 @@ def build_trainer(
         cfg.load_from = str(resume_from)
         checkpoint = read_checkpoint(resume_from)
 
-    runner = Runner.from_cfg(cfg)
+    runner = _build_runner(cfg)
     if resume_from is not None:
         _check_resumable(runner, checkpoint, resume_from)
     elif resume:
@@ -107,7 +107,7 @@ def test(
     cfg.load_from, cfg.resume = None, False
     use_classes(cfg, stored.get('meta', {}).get('dataset_meta', {}).get('classes'))
     recipe.require_frames(cfg, 'test')
-    runner = Runner.from_cfg(cfg)
+    runner = _build_runner(cfg)
     load_weights(bare_model(runner), stored, checkpoint)
     metrics = runner.test()
     if is_main_process():
@@ -132,6 +132,13 @@ def _place(
     if checkpoint_hook.get('type', 'CheckpointHook') == 'CheckpointHook':
         checkpoint_hook['type'] = 'pimae.CheckpointHook'
     return cfg, use_launcher(cfg, launcher)
+
+
+def _build_runner(cfg: Config) -> Runner:
+    try:
+        return Runner.from_cfg(cfg)
+    except (KeyError, TypeError) as error:  # an unregistered type, or an unknown argument
+        raise UserError(f'{cfg.filename}: cannot be built: {error}') from error
 
 
 def _find_resume_point(work_dir: Path, resume: bool | str) -> Path | None:

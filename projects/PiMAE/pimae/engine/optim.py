@@ -106,11 +106,12 @@ class WarmupCosineLR(optim._ParamScheduler):
 
     Args:
         warmup: The share of the run that the rise takes, so it follows the run's length.
-        end: The number of steps, which the Runner supplies.
+        end: The length of the run, which the Runner supplies.
+        by_epoch: Change the rate once an epoch rather than at every step.
     """
 
     def __init__(
-        self, optimizer: Any, end: int, warmup: float, floor: float = 1e-6, by_epoch: bool = False
+        self, optimizer: Any, end: int, warmup: float, floor: float = 1e-6, by_epoch: bool = True
     ):
         self.warmup = warmup
         self.floor = floor

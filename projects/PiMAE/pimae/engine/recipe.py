@@ -59,7 +59,7 @@ def use_epochs(cfg: Config, epochs: int) -> None:
     schedulers = cfg.get('param_scheduler') or []
     kept = []
     for scheduler in schedulers if isinstance(schedulers, list) else [schedulers]:
-        if scheduler.get('by_epoch', True) and scheduler['type'] != 'pimae.WarmupCosineLR':
+        if scheduler.get('by_epoch', True):
             for key in scheduler.keys() & _STEP_KEYS:
                 least = 0 if key in ('begin', 'end') else 1
                 scheduler[key] = max(round(scheduler[key] * stretch), least)
