@@ -27,9 +27,14 @@ def time_frames(frames: int) -> Row:
     with TemporaryDirectory() as folder:
         source = Path(folder, 'source')
         _record(source, frames)
-        command = [sys.executable, '-m', 'pimae', 'prepare', 'rgbd', source, Path(folder, 'out')]
         camera = f'{_FOCAL},{_FOCAL},{_WIDTH / 2},{_HEIGHT / 2}'
-        command += ['--intrinsics', camera, '--depth-unit', '0.001']
+        return time_command('rgbd', frames, source, '--intrinsics', camera, '--depth-unit', '0.001')
+
+
+def time_command(kind: str, frames: int, *arguments: str | Path) -> Row:
+    """Run ``pimae prepare KIND ARGUMENTS`` into a temporary folder, for that many frames."""
+    with TemporaryDirectory() as out:
+        command = [sys.executable, '-m', 'pimae', 'prepare', kind, *arguments, out]
         start, peak = time.perf_counter(), 0
         with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None:
@@ -38,8 +43,8 @@ def time_frames(frames: int) -> Row:
                 time.sleep(0.02)
         seconds = time.perf_counter() - start
     if process.returncode:
-        raise RuntimeError(f'pimae prepare rgbd ended with status {process.returncode}')
-    return Row(f'prepare rgbd, one of {frames} frames', seconds / frames, peak / 1e6)
+        raise RuntimeError(f'pimae prepare {kind} ended with status {process.returncode}')
+    return Row(f'prepare {kind}, one of {frames} frames', seconds / frames, peak / 1e6)
 
 
 def _record(source: Path, frames: int) -> None:

@@ -6,20 +6,19 @@ import numpy as np
 
 from pimae.errors import UserError
 from pimae.io.arrays import as_array
+from pimae.io.objects import read_objects
 from pimae.io.text import parse_numbers, read_text
 
 # mmdet3d's labels.
-CATEGORIES = {
-    name: label
-    for label, name in enumerate('Pedestrian Cyclist Car Van Truck Person_sitting Tram Misc'.split())
-} | {'DontCare': -1}
+_CLASSES = ('Pedestrian', 'Cyclist', 'Car', 'Van', 'Truck', 'Person_sitting', 'Tram', 'Misc')
+CATEGORIES = {name: label for label, name in enumerate(_CLASSES)} | {'DontCare': -1}
 _NAMES = {name.casefold(): name for name in CATEGORIES}
 _COLUMNS = dict.fromkeys(('P0', 'P1', 'P2', 'P3', 'Tr_velo_to_cam', 'Tr_imu_to_velo'), 4)
 _COLUMNS['R0_rect'] = 3
 
 
 def read_calibration(path: Path) -> dict[str, np.ndarray]:
-    """The matrices of a calibration file by name, each extended to (4, 4). Only P2 must be there."""
+    """The matrices of a calibration file by name, each extended to (4, 4). Only P2 is needed."""
     matrices = {}
     for line in read_text(path).split('\n'):
         name, _, numbers = (part.strip() for part in line.partition(':'))
@@ -36,17 +35,11 @@ def read_calibration(path: Path) -> dict[str, np.ndarray]:
 def read_labels(path: Path) -> dict[str, np.ndarray]:
     """The columns of a label file, as mmdet3d names them: dimensions are length, height, width."""
     names, rows = [], []
-    for number, line in enumerate(read_text(path).split('\n'), 1):
-        if line.strip():
-            where = f'{path}, line {number}'
-            name, *words = line.split()
-            if name.casefold() not in _NAMES:
-                raise UserError(f'{where}: {name[:40]!r} is none of {", ".join(CATEGORIES)}')
-            row = parse_numbers(' '.join(words), where)
-            if len(row) not in (14, 15):
-                raise UserError(f'{where}: expected a class and 14 numbers, found {len(row)}')
-            names.append(_NAMES[name.casefold()])
-            rows.append(as_array([*row, 0][:15], (15,), where))
+    for where, name, row in read_objects(path, (14, 15)):
+        if name.casefold() not in _NAMES:
+            raise UserError(f'{where}: {name[:40]!r} is none of {", ".join(CATEGORIES)}')
+        names.append(_NAMES[name.casefold()])
+        rows.append([*row, 0][:15])  # Only detections have a score.
     table = np.reshape(rows, (-1, 15))
     return {
         'name': np.array(names),

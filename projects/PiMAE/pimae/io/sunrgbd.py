@@ -10,9 +10,23 @@ from pimae.errors import UserError
 from pimae.io.arrays import as_array, read_mat
 from pimae.io.camera import OPTICAL_TO_CLOUD, camera_from_depth2img
 from pimae.io.intrinsics import Intrinsics
-from pimae.io.text import parse_numbers, read_numbers, read_text
+from pimae.io.objects import read_objects
+from pimae.io.text import read_numbers
 
-CLASSES = tuple('bed table sofa chair toilet desk dresser night_stand bookshelf bathtub'.split())
+CLASSES = tuple(
+    [
+        'bed',
+        'table',
+        'sofa',
+        'chair',
+        'toilet',
+        'desk',
+        'dresser',
+        'night_stand',
+        'bookshelf',
+        'bathtub',
+    ]
+)
 _FROM_SENSOR = re.compile(r'(?:.*/)?((?:kv1|kv2|xtion|realsense)/.+)')
 
 
@@ -117,13 +131,20 @@ def _pair(boxes: list[dict], outlines: list[dict], by_name: bool) -> list[Annota
         # As floats: MATLAB stores small whole numbers in bytes, whose sums would wrap.
         xywh, centre, halves, heading = (
             np.ravel(value).astype(float)
-            for value in (outline.get('gtBb2D', ()), box['centroid'], box['coeffs'], box['orientation'])
+            for value in (
+                outline.get('gtBb2D', ()),
+                box['centroid'],
+                box['coeffs'],
+                box['orientation'],
+            )
         )
         paired = len(xywh) >= 4 and (not by_name or str(outline['classname']) == name)
         whole = len(centre) >= 3 and len(halves) >= 3 and len(heading) >= 2
         in_benchmark = in_benchmark and paired and whole
         box_3d = _box(centre, halves, heading) if whole else None
-        annotations.append(Annotation(name, box_3d, _box_2d(xywh) if paired else None, in_benchmark))
+        annotations.append(
+            Annotation(name, box_3d, _box_2d(xywh) if paired else None, in_benchmark)
+        )
     return annotations
 
 
@@ -138,16 +159,10 @@ def _box_2d(xywh: np.ndarray) -> np.ndarray:
 
 def read_label_file(path: Path) -> list[Annotation]:
     """The lines ``class x y w h centre half-sizes heading`` of a ``sunrgbd_trainval`` folder."""
-    annotations = []
-    for number, line in enumerate(read_text(path).split('\n'), 1):
-        if line.strip():
-            where = f'{path}, line {number}'
-            name, *words = line.split()
-            row = np.array(parse_numbers(' '.join(words), where))
-            if len(row) != 12:
-                raise UserError(f'{where}: expected a class and 12 numbers, found {len(row)}')
-            annotations.append(Annotation(name, _box(*np.split(row[4:], (3, 6))), _box_2d(row)))
-    return annotations
+    return [
+        Annotation(name, _box(row[4:7], row[7:10], row[10:]), _box_2d(row))
+        for _, name, row in read_objects(path, (12,))
+    ]
 
 
 def read_calib_file(path: Path) -> Calibration:

@@ -174,10 +174,14 @@ def _hangings(room: Room, rng: Generator) -> list[Item]:
 
 
 # Floor, ceiling and walls, as a design that lies just outside the room's own cube.
+_BEFORE, _ACROSS, _BEYOND = (-0.1, 0.0), (-0.1, 1.1), (1.0, 1.1)
 _SHELL = [
-    Part(**{'x': (-0.1, 1.1), 'y': (-0.1, 1.1), 'z': (-0.1, 1.1), axis: span}, tone=tone)
-    for axis, tones in (('z', (0, 1)), ('x', (2, 2)), ('y', (2, 3)))
-    for span, tone in zip(((-0.1, 0.0), (1.0, 1.1)), tones, strict=True)
+    Part(_ACROSS, _ACROSS, _BEFORE, 0),
+    Part(_ACROSS, _ACROSS, _BEYOND, 1),
+    Part(_BEFORE, _ACROSS, _ACROSS, 2),
+    Part(_BEYOND, _ACROSS, _ACROSS, 2),
+    Part(_ACROSS, _BEFORE, _ACROSS, 2),
+    Part(_ACROSS, _BEYOND, _ACROSS, 3),
 ]
 
 
