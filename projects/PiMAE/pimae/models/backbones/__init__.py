@@ -1,5 +1,5 @@
 """Encoders."""
 
-from pimae.models.backbones import pimae, threedetr
+from pimae.models.backbones import pimae, resnet, threedetr
 
-__all__ = ['pimae', 'threedetr']
+__all__ = ['pimae', 'resnet', 'threedetr']
