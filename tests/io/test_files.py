@@ -2,6 +2,7 @@
 
 import pickle
 import struct
+import tracemalloc
 import zlib
 
 import numpy as np
@@ -78,8 +79,27 @@ def test_impossible_poses(tmp_path, text, cause):
 @pytest.mark.parametrize('protocol', [2, 3, 4, 5])
 def test_pickled_arrays_load(tmp_path, protocol):
     data = [np.eye(2), np.zeros((0, 7), np.float32), np.int64(3), np.array(['bed'])]
+    data.append(np.arange(3, dtype='>f4'))
     (tmp_path / 'a.pkl').write_bytes(pickle.dumps(data, protocol))
     np.testing.assert_equal(read_pickle(tmp_path / 'a.pkl'), data)
+
+
+@pytest.mark.parametrize('claim', [b'Nr\0\0\x80\0', b'\x96\0\0\0\x08\0\0\0\0'])
+def test_a_damaged_pickle_is_refused_without_touching_the_memory_it_claims(tmp_path, claim):
+    (tmp_path / 'a.pkl').write_bytes(b'\x80\x05' + claim)
+    tracemalloc.start()
+    with pytest.raises(UserError, match='a.pkl'):
+        read_pickle(tmp_path / 'a.pkl')
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+def test_damaged_dtype_flags_do_not_reach_numpy(tmp_path):
+    whole = pickle.dumps(np.eye(2), 4)
+    damaged = whole.replace(b'\xffK\0t', b'\xffK\x3ft')
+    (tmp_path / 'a.pkl').write_bytes(damaged)
+    assert damaged != whole and not read_pickle(tmp_path / 'a.pkl').dtype.hasobject
 
 
 def test_a_pickle_cannot_run_code(tmp_path):

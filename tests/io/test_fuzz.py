@@ -73,7 +73,10 @@ CASES = {
     'color.jpg': (read_color, image(RAMP.astype(np.uint8), 'JPEG')),
     'depth.png': (partial(read_depth, unit=0.001), image(RAMP.astype(np.uint16), 'PNG')),
     'depth.tiff': (partial(read_depth, unit=1), image(RAMP.astype(np.float32), 'TIFF')),
-    'infos.pkl': (lambda path: len(read_infos(path)), encode_infos({}, [{'a': [1.5, 'b']}])),
+    'infos.pkl': (
+        lambda path: len(read_infos(path)),
+        encode_infos({}, [{'a': [1.5, 'b', np.eye(2)]}]),
+    ),
 }
 
 

@@ -112,10 +112,11 @@ class _Converter:
         inputs = [self.source / pair.color, self.source / pair.depth]
         inputs += [path for kind in _SIDECARS for path in self.sidecars.files(kind, pair)]
         # By value, so that mending one row of a table leaves the other frames as they are.
-        boxes = self.labels.get(pair.key)
+        boxes = self.labels.get(pair.key, [])
         cameras = (self.given.color, self.given.depth) if self.given else ()
         settings = [
-            boxes and [(box.name, box.centre.tolist(), box.edges.tolist()) for box in boxes],
+            pair.key in self.labels,
+            [(box.name, box.centre.tolist(), box.edges.tolist()) for box in boxes],
             [camera.matrix.tolist() for camera in cameras if camera],
             self.given and self.given.depth_unit,
         ]
