@@ -5,17 +5,16 @@ import zlib
 import numpy as np
 import torch
 from mmdet3d.structures import DepthInstance3DBoxes, Det3DDataSample
-from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 
-import pimae
+from pimae import apis
 from pimae.io.infos import encode_infos
 from pimae.registry import MODELS
 
 
 def load_config(name):
-    return Config.fromfile(pimae.config_path(f'pimae/{name}'))
+    return apis.load_config(f'pimae/{name}')
 
 
 def shrink(cfg, dropout=0.0):

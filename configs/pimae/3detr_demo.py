@@ -43,4 +43,4 @@ test_dataloader = val_dataloader
 
 optim_wrapper = dict(optimizer=dict(lr=3e-3, weight_decay=0.05), clip_grad=dict(max_norm=5))
 param_scheduler = [dict(type='pimae.WarmupCosineLR', by_epoch=False, warmup=0.05, floor=1e-5)]
-train_cfg = dict(max_epochs=12, val_interval=4)
+train_cfg = dict(max_epochs=6, val_interval=3)

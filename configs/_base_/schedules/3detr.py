@@ -1,6 +1,8 @@
 total_batch_size = 8
 optim_wrapper = dict(
     type='pimae.OptimWrapper',
+    constructor='pimae.DecayGroups',
+    paramwise_cfg=dict(decay_vectors=True),
     optimizer=dict(type='AdamW', lr=7e-4, weight_decay=0.1, fused=True),
     clip_grad=dict(max_norm=0.1),
 )

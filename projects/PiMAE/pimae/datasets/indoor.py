@@ -35,12 +35,14 @@ class _LabelledFrames(host.Det3DDataset):
     frame without objects is kept, as it teaches and tests what is not an object.
     """
 
+    METAINFO: dict
+
     def __init__(self, data_root: str, ann_file: str, metainfo: dict | None = None, **kwargs: Any):
         metainfo = dict(metainfo or {})
         classes = tuple(metainfo.get('classes') or read_classes(Path(data_root, ann_file)))
-        palette = list(islice(cycle(type(self).METAINFO['palette']), len(classes)))
+        palette = list(islice(cycle(self.METAINFO['palette']), len(classes)))
         # The host looks every class up in METAINFO.
-        self.METAINFO = {**type(self).METAINFO, 'classes': classes}
+        self.METAINFO = {**self.METAINFO, 'classes': classes}
         super().__init__(
             data_root=str(data_root),
             ann_file=ann_file,

@@ -1,9 +1,10 @@
-"""Fitting a detector's config to the classes of a prepared set."""
+"""Fitting a config to the classes of its data set."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from mmengine.config import Config
+from mmengine.registry import DATASETS
 
 from pimae.datasets.indoor import read_classes
 from pimae.engine.recipe import datasets
@@ -16,13 +17,20 @@ def use_classes(cfg: Config, classes: Sequence[str] | None = None) -> None:
 
     Args:
         classes: A trained model's classes. The default is the first data set's ``metainfo.classes``
-            or, without that, the classes of its info file.
+            or, without that, the classes that its files name.
     """
     if not cfg.get('num_classes_keys'):
         return
     first = next(datasets(cfg))
     classes = classes or (first.get('metainfo') or {}).get('classes')
-    classes = list(classes or read_classes(Path(first['data_root'], first['ann_file'])))
+    classes = list(classes or _stored_classes(first))
     for dataset in datasets(cfg):
         dataset['metainfo'] = {**(dataset.get('metainfo') or {}), 'classes': classes}
     cfg.merge_from_dict(dict.fromkeys(cfg.num_classes_keys, len(classes)))
+
+
+def _stored_classes(dataset: dict) -> list[str]:
+    """A data set that has no info file names its classes through ``stored_classes``."""
+    if read := getattr(DATASETS.get(dataset['type']), 'stored_classes', None):
+        return read(**dataset)
+    return read_classes(Path(dataset['data_root'], dataset['ann_file']))

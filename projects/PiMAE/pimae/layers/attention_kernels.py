@@ -12,7 +12,6 @@ import numba
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 _TILE = 2**20  # weights
 
@@ -98,7 +97,6 @@ class _TiledAttention(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
     @torch.autocast('cpu', enabled=False)
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         q, k, v, bias, keys, out = ctx.saved_tensors
@@ -110,7 +108,9 @@ class _TiledAttention(torch.autograd.Function):
         for at, weights, grad_logits in _tiles(q, k, bias):
             scene = at[0]
             torch.bmm(grad[at], v[scene].mT, out=grad_logits)
-            _drop_backward(*map(_rows, (weights, grad_logits, means[at], keys[at])), ctx.threshold)
+            _drop_backward(
+                _rows(weights), _rows(grad_logits), _rows(means[at]), _rows(keys[at]), ctx.threshold
+            )
             grad_v[scene].baddbmm_(grad[at].mT, weights)
             grad_k[scene].baddbmm_(q[at].mT, grad_logits)
             grad_q[at] = grad_logits @ k[scene]

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 
-from torch import nn
+from torch import Tensor, nn
 
 from pimae.layers.transformer import TransformerStack
 
@@ -25,3 +25,10 @@ def stacked_encoder(stacks: dict[str, dict]) -> nn.Sequential:
     )
     init_xavier(encoder)
     return encoder
+
+
+def run_stacks(encoder: nn.Sequential, x: Tensor, **context: Tensor | None) -> Tensor:
+    """Pass ``x`` (B, N, C) through a ``stacked_encoder``, giving each block the ``context``."""
+    for stack in encoder:
+        x = stack(x, **context)
+    return x

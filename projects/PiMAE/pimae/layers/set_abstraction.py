@@ -69,7 +69,9 @@ class PointPool(nn.Module):
 
     def __init__(self, features: int, widths: Sequence[int]):
         super().__init__()
-        self.layers = nn.ModuleList(NormedLinear(*io) for io in pairwise([3 + features, *widths]))
+        self.layers: Any = nn.ModuleList(
+            NormedLinear(*io) for io in pairwise([3 + features, *widths])
+        )
         for layer in self.layers:
             nn.init.kaiming_normal_(layer.linear.weight)
 

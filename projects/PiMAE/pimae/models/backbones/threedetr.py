@@ -7,9 +7,11 @@ import torch
 from mmengine.model import BaseModule
 from torch import Tensor
 
+from pimae.errors import UserError
 from pimae.layers.encoder import stacked_encoder
 from pimae.layers.position import LearnedPosition
 from pimae.layers.set_abstraction import SetAbstraction
+from pimae.layers.transformer import TransformerBlock
 from pimae.registry import MODELS
 
 
@@ -51,7 +53,7 @@ class ThreeDETRBackbone(BaseModule):
         self.radii = radii
         depth = sum(stack['depth'] for stack in encoder.values())
         if radii is not None and len(radii) != depth:
-            raise ValueError(f'{len(radii)} attention radii were given for {depth} blocks')
+            raise UserError(f'{len(radii)} attention radii were given for {depth} blocks')
 
     def forward(self, points: Tensor) -> EncodedCloud:
         """Encode (B, N, 3 + F) points: a position, then the tokenizer's ``features``."""
@@ -59,7 +61,8 @@ class ThreeDETRBackbone(BaseModule):
         centres, x = self.tokenizer(xyz, points[..., 3:])
         if self.position is not None:
             x = x + self.position(centres)
-        for index, block in enumerate(block for stack in self.encoder for block in stack.blocks):
+        blocks = (m for m in self.encoder.modules() if isinstance(m, TransformerBlock))
+        for index, block in enumerate(blocks):
             x = block(x, mask=None if self.radii is None else _beyond(centres, self.radii[index]))
             if index == 0 and self.downsample is not None:
                 centres, x = self.downsample(centres, x)

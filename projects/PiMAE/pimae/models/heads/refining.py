@@ -1,4 +1,4 @@
-"""A head for 3DETR's encoder that learns in tens of epochs rather than a thousand.
+"""A head for 3DETR's encoder that is made for short schedules.
 
 It departs from 3DETR in three ways. Every token proposes a box, and the best become the queries.
 Each decoder stage looks around a query's current box and corrects it. Several queries learn each

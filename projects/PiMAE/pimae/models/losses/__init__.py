@@ -1,5 +1,5 @@
 """Losses, with their matching."""
 
-from pimae.models.losses import set_prediction
+from pimae.models.losses import monodetr, set_prediction
 
-__all__ = ['set_prediction']
+__all__ = ['monodetr', 'set_prediction']
