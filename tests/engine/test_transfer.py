@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine.config import Config
 from mmengine.hooks import Hook
 
 from pimae import apis
@@ -119,7 +120,7 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(cfg, weights, tmp_path, 
 
 
 def test_a_config_with_nothing_to_transfer():
-    cfg = load_config('pretrain_demo')
+    cfg = Config(dict(model=dict(type='VoteNet')))
     before = cfg.to_dict()
     use_pretrained(cfg, None)
     assert cfg.to_dict() == before
