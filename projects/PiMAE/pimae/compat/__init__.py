@@ -8,8 +8,11 @@ _REPAIRS = {
     'mmcv.ops.furthest_point_sample': 'cuda_allocation',
     'mmcv.ops.knn': 'cuda_selection',
     'mmcv.ops.points_in_boxes': 'cuda_selection',
+    'mmcv.ops.multi_scale_deform_attn': 'deformable_attention',
     'mmengine.logging.history_buffer': 'safe_checkpoints',
     'mmdet3d.evaluation.functional.indoor_eval': 'indoor_scores',
+    'mmdet3d.evaluation.functional.kitti_utils': 'kitti_overlap',
+    'mmdet3d.evaluation.functional.kitti_utils.eval': 'kitti_frames',
 }
 
 
