@@ -38,3 +38,13 @@ def few_rooms(tmp_path_factory):
     folder = tmp_path_factory.mktemp('few') / 'rooms'
     prepare_rooms(folder, 20, seed=0)
     return folder
+
+
+@pytest.fixture(scope='session')
+def real_kitti(shared_data, tmp_path_factory):
+    """The 16 real KITTI frames, prepared. Tests must not change them."""
+    from pimae.prepare.kitti import prepare_kitti
+
+    folder = tmp_path_factory.mktemp('real') / 'kitti'
+    prepare_kitti(shared_data / 'kitti-object', folder)
+    return folder
