@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from pimae.prepare.scannet import prepare_scannet
@@ -113,3 +114,39 @@ def prepared_scannet(folder, train=2, val=1, points_per_object=400):
     source = write_raw_scans(folder / 'download', train, val, points_per_object)
     prepare_scannet(source, folder / 'scannet')
     return folder / 'scannet'
+
+
+def instance_image(height, width):
+    values = np.zeros((height, width), np.uint16)
+    values[:, :10] = 1001  # a wall
+    values[5:30, 20:60] = 5002  # a chair of just 1,000 pixels
+    values[35:62, 20:57] = 5003  # and one of 999
+    values[70:110, 100:120] = values[80:119, 130:150] = 39004  # furniture, in two pieces
+    return values
+
+
+def write_frames(root):
+    """Two scenes with different colour cameras, which look down on a floor 1.5 m below."""
+    write_metadata(root, 1, 1)
+    pose = np.eye(4)
+    pose[:3, :3] = Rotation.from_euler('xz', (-140, 70), degrees=True).as_matrix()
+    v, u = np.indices((120, 160))
+    rays = np.stack([(u - 79.5) / 143, (v - 59.5) / 143, np.ones(u.shape)], -1)
+    depth = np.rint(-1500 / (rays @ pose[2, :3])).astype(np.uint16)
+    for index, (width, height, focal) in enumerate([(324, 242, 310), (160, 120, 143)]):
+        scene = root / 'scannet_frames_25k' / scene_name(index)
+        for folder in ('color', 'depth', 'instance', 'pose'):
+            (scene / folder).mkdir(parents=True)
+        for name, (w, h, f) in {'color': (width, height, focal), 'depth': (160, 120, 143)}.items():
+            matrix = np.diag([f, f, 1.0, 1.0])
+            matrix[:2, 2] = (w - 1) / 2, (h - 1) / 2
+            np.savetxt(scene / f'intrinsics_{name}.txt', matrix)
+        color = np.zeros((height, width, 3), np.uint8)
+        color[..., 0] = np.linspace(0, 255, width)
+        for number, values in (('000000', instance_image(height, width)), ('000100', depth * 0)):
+            Image.fromarray(color).save(scene / f'color/{number}.jpg', quality=98, subsampling=0)
+            Image.fromarray(depth).save(scene / f'depth/{number}.png')
+            Image.fromarray(values).save(scene / f'instance/{number}.png')
+            np.savetxt(scene / f'pose/{number}.txt', pose)
+    np.savetxt(scene / 'pose/000000.txt', np.full((4, 4), -np.inf))
+    return root

@@ -6,17 +6,19 @@ import numpy as np
 import pytest
 from mmdet.datasets import CocoDataset
 from mmdet3d.datasets import ScanNetDataset
-from PIL import Image
 from pycocotools import mask as coco_mask
-from scipy.spatial.transform import Rotation
 
 from pimae.cli import main
 from pimae.io.infos import read_infos
 from pimae.io.points import read_points
+from pimae.io.scannet import read_label_table
 from pimae.prepare.scannet2d import CLASSES
 from tests.scannet_fixtures import (
+    NYU40,
+    instance_image,
     make_scan,
     scene_name,
+    write_frames,
     write_metadata,
     write_raw_scans,
     write_votenet_arrays,
@@ -116,40 +118,12 @@ def test_the_split_lists_may_lie_elsewhere_and_must_not_overlap(tmp_path, out, c
     assert 'Only 2 of the 3 listed' in printed and 'such as scene0002_00' in printed
 
 
-def instance_image(height, width):
-    values = np.zeros((height, width), np.uint16)
-    values[:, :10] = 1001  # a wall
-    values[5:30, 20:60] = 5002  # a chair of just 1,000 pixels
-    values[35:62, 20:57] = 5003  # and one of 999
-    values[70:110, 100:120] = values[80:119, 130:150] = 39004  # furniture, in two pieces
-    return values
-
-
-def write_frames(root):
-    """Two scenes with different colour cameras, which look down on a floor 1.5 m below."""
-    write_metadata(root, 1, 1)
-    pose = np.eye(4)
-    pose[:3, :3] = Rotation.from_euler('xz', (-140, 70), degrees=True).as_matrix()
-    v, u = np.indices((120, 160))
-    rays = np.stack([(u - 79.5) / 143, (v - 59.5) / 143, np.ones(u.shape)], -1)
-    depth = np.rint(-1500 / (rays @ pose[2, :3])).astype(np.uint16)
-    for index, (width, height, focal) in enumerate([(324, 242, 310), (160, 120, 143)]):
-        scene = root / 'scannet_frames_25k' / scene_name(index)
-        for folder in ('color', 'depth', 'instance', 'pose'):
-            (scene / folder).mkdir(parents=True)
-        for name, (w, h, f) in {'color': (width, height, focal), 'depth': (160, 120, 143)}.items():
-            matrix = np.diag([f, f, 1.0, 1.0])
-            matrix[:2, 2] = (w - 1) / 2, (h - 1) / 2
-            np.savetxt(scene / f'intrinsics_{name}.txt', matrix)
-        color = np.zeros((height, width, 3), np.uint8)
-        color[..., 0] = np.linspace(0, 255, width)
-        for number, values in (('000000', instance_image(height, width)), ('000100', depth * 0)):
-            Image.fromarray(color).save(scene / f'color/{number}.jpg', quality=98, subsampling=0)
-            Image.fromarray(depth).save(scene / f'depth/{number}.png')
-            Image.fromarray(values).save(scene / f'instance/{number}.png')
-            np.savetxt(scene / f'pose/{number}.txt', pose)
-    np.savetxt(scene / 'pose/000000.txt', np.full((4, 4), -np.inf))
-    return root
+def test_the_label_table_as_a_spreadsheet_saves_it(tmp_path):
+    write_metadata(tmp_path, 1, 1)
+    path = tmp_path / 'scannetv2-labels.combined.tsv'
+    text = 'Labels;;\n\n' + path.read_text().replace('\t', ' ; ').replace('raw_c', 'Raw_C') + ';;\n'
+    path.write_text(text, encoding='utf-8-sig', newline='\r\n')
+    assert read_label_table(path) == NYU40
 
 
 def test_mmdet_reads_the_boxes_that_pycocotools_finds_in_the_masks(tmp_path, out, capsys):

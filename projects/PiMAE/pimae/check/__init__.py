@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pimae.check.frames import Result, check_frame
@@ -22,7 +23,7 @@ _PRINTED = 5
 def check_set(root: Path, out: Path) -> list[Fault]:
     """Check every frame of a set, print a table, write ``out/report.html``, return the faults."""
     samples, faults = list_samples(root)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         checked = pool.map(check_frame, samples)
         results = list(tqdm(checked, total=len(samples), unit='frame', disable=None))
     frames = list(zip(samples, results, strict=True))

@@ -1,6 +1,7 @@
 """ScanNet's annotation files."""
 
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +17,22 @@ NYU40_IDS = (3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14, 16, 24, 28, 33, 34, 36, 39)
 
 def read_label_table(path: Path) -> dict[str, int]:
     """The NYU40 id of each raw category in ``scannetv2-labels.combined.tsv``."""
-    lines = [line for line in read_text(path).splitlines() if line.strip()]
-    rows = csv.DictReader(lines, delimiter='\t')
-    if not {'raw_category', 'nyu40id'} <= set(rows.fieldnames or ()):
-        raise UserError(f'{path}: expected tab-separated columns raw_category and nyu40id')
+    text = read_text(path)
+    header = re.search(r'^.*raw_category[ "]*([\t;,]).*nyu40id.*', text, re.M | re.I)
+    if not header:
+        raise UserError(f'{path}: expected a table with the columns raw_category and nyu40id')
+    lines = [header[0].casefold(), *text[header.end() :].split('\n')]
     table = {}
-    for row in rows:
-        where = f'{path}, nyu40id of {row["raw_category"]!r}'
-        number = parse_number(row['nyu40id'], where)
-        if number not in range(41):
-            raise UserError(f'{where}: expected 0 to 40, found {number:g}')
-        table[row['raw_category']] = int(number)
+    try:
+        for cells in csv.DictReader(lines, delimiter=header[1], restval='', restkey=''):
+            row = {name.strip(): cell.strip() for name, cell in cells.items() if name}
+            if category := row.get('raw_category'):
+                where = f'{path}, nyu40id of {category!r}'
+                if (number := parse_number(row.get('nyu40id'), where)) not in range(41):
+                    raise UserError(f'{where}: expected 0 to 40, found {number:g}')
+                table[category] = int(number)
+    except csv.Error as error:
+        raise UserError(f'{path}: not a table ({error})') from None
     return table
 
 

@@ -3,10 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import cache, partial
 from pathlib import Path
 
 from pimae.errors import UserError
 from pimae.io.text import list_files, read_text
+
+
+def _by_ending(files: list[Path], names: int) -> dict[str, list[Path]]:
+    index = defaultdict(list)
+    for path in files:
+        index['/'.join(path.parts[-names:]).casefold()].append(path)
+    return index
 
 
 class Catalogue:
@@ -15,23 +23,15 @@ class Catalogue:
     def __init__(self, source: Path, metadata: Path | None = None) -> None:
         self.source = source
         self.files = list_files(source.absolute())
-        self._by_name: dict[str, list[Path]] = defaultdict(list)
-        for path in self.files:
-            self._by_name[path.name.casefold()].append(path)
-        self._metadata = {p.name.casefold(): p for p in list_files(metadata)} if metadata else {}
+        self._metadata = _by_ending(list_files(metadata) if metadata else [], 1)
+        self._index = cache(partial(_by_ending, self.files))
 
     def find(self, ending: str) -> Path | None:
         """The one file whose path ends in these ``/``-separated names, if there is one."""
-        parts = ending.casefold().split('/')
-        if parts[-1] in self._metadata and len(parts) == 1:
-            return self._metadata[parts[-1]]
-        found = [
-            path
-            for path in self._by_name.get(parts[-1], ())
-            if [part.casefold() for part in path.parts[-len(parts) :]] == parts
-        ]
+        key = ending.casefold()
+        found = self._metadata.get(key) or self._index(key.count('/') + 1).get(key, [])
         if len(found) > 1:
-            raise UserError(f'{found[0]} and {found[1]}: two of one file. Give a narrower SRC')
+            raise UserError(f'{found[0]} and {found[1]}: two of one file; expected one')
         return found[0] if found else None
 
     def need(self, ending: str, advice: str = '') -> Path:

@@ -15,7 +15,7 @@ from pimae.io.arrays import as_array, read_mat
 from pimae.io.images import encode_color, read_color, read_depth
 from pimae.io.sunrgbd import CLASSES, Annotation, Calibration, Entry
 from pimae.prepare.catalogue import Catalogue, keep_listed, read_splits
-from pimae.prepare.indoor import Frame, Objects, sample_cloud, write_indoor_set
+from pimae.prepare.indoor import Frame, Objects, sample_cloud, sample_indices, write_indoor_set
 from pimae.prepare.objects import image_box
 from pimae.prepare.writer import Task
 
@@ -110,13 +110,15 @@ class _Converter:
         for name, split in self._wanted(read_splits(lists, r'\d+'), {f[1] for f in found}).items():
             files = [f'image/{name}.jpg', f'depth/{name}.mat', f'calib/{name}.txt']
             files += [] if self.labels == 'none' else [f'{_LABEL_FOLDERS[self.labels]}/{name}.txt']
-            make = partial(self._read_trainval, files)
+            make = partial(self._read_trainval, name, files)
             tasks.append(Task(name, split, make, self.catalogue.existing(*files)))
         return tasks
 
-    def _read_trainval(self, files: list[str]) -> Frame:
+    def _read_trainval(self, name: str, files: list[str]) -> Frame:
         image, cloud, calib, *labels = map(self.catalogue.need, files)
         points = as_array(read_mat(cloud, 'instance'), (-1, 6), cloud)
+        # MATLAB's arrays go column by column; reordering all of one would cost more than this.
+        points = points[sample_indices(len(points), name)] if len(points) else points
         annotations = sunrgbd.read_label_file(labels[0]) if labels else []
         return self._frame(image, sunrgbd.read_calib_file(calib), annotations, lambda *_: points)
 
@@ -127,7 +129,7 @@ class _Converter:
         for path in self.catalogue.files:
             found = _FRAME_FILE.fullmatch(sunrgbd.release_key(path) or '')
             if found and (first := folders[found[1]].setdefault(found[2], path)) != path:
-                raise UserError(f'{first} and {path}: two of one file. Give a narrower SRC')
+                raise UserError(f'{first} and {path}: two of one file; expected one')
         present = {folder for folder in folders if not folder.endswith('/fullres')}
         if version is None:
             tasks = []

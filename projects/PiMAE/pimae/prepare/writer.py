@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from filelock import FileLock, Timeout
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pimae.errors import UserError
@@ -222,7 +223,8 @@ def _thread_map(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, 
     usable = os.sched_getaffinity(0) if hasattr(os, 'sched_getaffinity') else ()
     threads = min(len(usable) or os.cpu_count() or 1, _MAX_THREADS) + 1  # One waits for the disk.
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    # BLAS's own threads would spin against these, even for a 3x3 inverse.
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > 2 * threads:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
@@ -36,6 +37,11 @@ class Item:
     z: float = 0.0
     support: 'Item | None' = None
 
+    @cached_property
+    def radius(self) -> float:
+        """That of the circle around the footprint."""
+        return math.hypot(self.size[0], self.size[1]) / 2
+
     def offset(self, ahead: float, left: float) -> tuple[float, float]:
         """The point of the floor that far from the centre, along the item's own axes."""
         cos, sin = math.cos(self.yaw), math.sin(self.yaw)
@@ -49,6 +55,8 @@ class Item:
     def touches(self, other: 'Item') -> bool:
         """Whether no side of either footprint separates the two."""
         dx, dy = other.x - self.x, other.y - self.y
+        if math.hypot(dx, dy) > self.radius + other.radius:
+            return False
         return all(
             abs(dx * math.cos(angle) + dy * math.sin(angle))
             < self.reach(angle) + other.reach(angle)
