@@ -204,7 +204,7 @@ def test_stored_points_land_on_their_own_pixels_and_fill_their_boxes(prepared):
 
 
 def test_a_frame_depends_only_on_its_seed_and_number(prepared, tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, '_thread_map', map)
+    monkeypatch.setattr(writer, '_MAX_THREADS', 0)  # leaves a single thread
     for seed in (0, 1):
         prepare_rooms(tmp_path / str(seed), 3, seed)
     for name in ('points/000003.bin', 'sunrgbd_trainval/image/000003.jpg'):

@@ -27,6 +27,7 @@ CLASSES = tuple(
         'bathtub',
     ]
 )
+_Outline = tuple[str, np.ndarray]  # a 2D box's class, and its x, y, width and height
 _FROM_SENSOR = re.compile(r'(?:.*/)?((?:kv1|kv2|xtion|realsense)/.+)')
 
 
@@ -99,8 +100,10 @@ def read_metadata(path: Path, boxes_2d: Path | None = None) -> list[Entry]:
         path: ``SUNRGBDMeta.mat`` for labels v1, or ``SUNRGBDMeta3DBB_v2.mat``.
         boxes_2d: ``SUNRGBDMeta2DBB_v2.mat``, for labels v2.
     """
+    # SciPy's structs are bulky, so one file's are let go before the other's are loaded.
+    flat = _outlines(read_mat(boxes_2d, 'SUNRGBDMeta2DBB'), boxes_2d) if boxes_2d else []
     frames = _structs(read_mat(path, 'SUNRGBDMeta'))
-    flat = _structs(read_mat(boxes_2d, 'SUNRGBDMeta2DBB')) if boxes_2d else frames
+    flat = flat if boxes_2d else _outlines(frames, path)
     if len(flat) != len(frames):
         raise UserError(f'{boxes_2d}: has {len(flat)} frames, but {path} has {len(frames)}')
     entries = []
@@ -109,9 +112,9 @@ def read_metadata(path: Path, boxes_2d: Path | None = None) -> list[Entry]:
         try:
             matrices = (as_array(frame[key], (3, 3), where).astype(float) for key in ('K', 'Rtilt'))
             calibration = Calibration(next(matrices), next(matrices), where)
-            lists = _structs(frame['groundtruth3DBB']), _structs(outlines['groundtruth2DBB'])
+            annotations = _pair(_structs(frame['groundtruth3DBB']), outlines, bool(boxes_2d))
             color, depth = _key(frame['rgbpath'], where), _key(frame['depthpath'], where)
-            entries.append(Entry(color, depth, calibration, _pair(*lists, bool(boxes_2d))))
+            entries.append(Entry(color, depth, calibration, annotations))
         except KeyError as error:
             raise UserError(f'{where}: has no field {error}') from None
     return entries
@@ -123,22 +126,29 @@ def _structs(value: Any) -> list[dict]:
     return [struct for struct in values if isinstance(struct, dict)]
 
 
-def _pair(boxes: list[dict], outlines: list[dict], by_name: bool) -> list[Annotation]:
+def _numbers(value: Any) -> np.ndarray:
+    # As floats: MATLAB stores small whole numbers in bytes, whose sums would wrap.
+    return np.ravel(value).astype(float)
+
+
+def _outlines(frames: Any, path: Path) -> list[list[_Outline]]:
+    try:
+        lists = (_structs(frame['groundtruth2DBB']) for frame in _structs(frames))
+        return [
+            [(str(b.get('classname')), _numbers(b['gtBb2D'])) for b in boxes] for boxes in lists
+        ]
+    except KeyError as error:
+        raise UserError(f'{path}: has no field {error}') from None
+
+
+def _pair(boxes: list[dict], outlines: list[_Outline], by_name: bool) -> list[Annotation]:
     """Pair 3D and 2D boxes by position, as the scripts do until the first pair that fails."""
     annotations, in_benchmark = [], True
-    for box, outline in zip(boxes, outlines + [{}] * len(boxes), strict=False):
+    padded = outlines + [('', np.empty(0))] * len(boxes)
+    for box, (partner, xywh) in zip(boxes, padded, strict=False):
         name = str(box['classname'])
-        # As floats: MATLAB stores small whole numbers in bytes, whose sums would wrap.
-        xywh, centre, halves, heading = (
-            np.ravel(value).astype(float)
-            for value in (
-                outline.get('gtBb2D', ()),
-                box['centroid'],
-                box['coeffs'],
-                box['orientation'],
-            )
-        )
-        paired = len(xywh) >= 4 and (not by_name or str(outline['classname']) == name)
+        centre, halves, heading = (_numbers(box[k]) for k in ('centroid', 'coeffs', 'orientation'))
+        paired = len(xywh) >= 4 and (not by_name or partner == name)
         whole = len(centre) >= 3 and len(halves) >= 3 and len(heading) >= 2
         in_benchmark = in_benchmark and paired and whole
         box_3d = _box(centre, halves, heading) if whole else None
