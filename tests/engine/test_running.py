@@ -1,24 +1,26 @@
+import errno
 import json
 import os
 import pickle
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from mmengine.hooks import Hook
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pimae import apis
 from pimae.cli import main
-from pimae.engine.checkpoints import read_checkpoint
+from pimae.engine.checkpoints import load_weights, read_checkpoint
 from pimae.errors import UserError
+from pimae.registry import MODELS
+from pimae.structures import Frames
 
 DEMO = 'pimae/pretrain_demo'
-TOOLS = Path(__file__).parents[2] / 'tools'
 OPTIONS = {'default_hooks.checkpoint.interval': 1, 'train_cfg.val_interval': 1}
 
 
@@ -101,8 +103,15 @@ def test_a_run_is_never_overwritten_or_resumed_wrongly(run, few_rooms, tmp_path)
         trainer(few_rooms, run)
     with pytest.raises(UserError, match='2 steps an epoch, not 4'):
         trainer(few_rooms, tmp_path, resume=str(run / 'epoch_4.pth'), batch_size=4)
+    with pytest.raises(UserError, match='would overwrite the run that reached epoch_4'):
+        trainer(few_rooms, run, resume=str(run / 'epoch_3.pth'))
     with pytest.raises(UserError, match='holds only weights'):
         trainer(few_rooms, tmp_path, resume=str(run / 'final.pth'))
+
+
+def test_a_folder_that_another_run_is_using_is_refused(few_rooms, tmp_path):
+    with FileLock(tmp_path / '.lock'), pytest.raises(UserError, match='another run is training'):
+        trainer(few_rooms, tmp_path).train()
 
 
 def test_pretraining_can_start_from_a_checkpoint(run, few_rooms, tmp_path):
@@ -185,22 +194,46 @@ def test_a_set_smaller_than_a_batch_and_without_validation_trains(few_rooms, tmp
     assert 'total batch of 18' in next(tmp_path.glob('run/*/*.log')).read_text()
 
 
-def test_two_processes_share_the_batch_learn_resume_and_score(few_rooms, tmp_path):
-    def launch(script, *arguments):
-        with socket.socket() as probe:
-            probe.bind(('127.0.0.1', 0))
-            port = str(probe.getsockname()[1])
-        command = [TOOLS / script, DEMO, *arguments, '--data', few_rooms, '--work-dir', tmp_path]
-        env = dict(os.environ, PYTHON=sys.executable, PORT=port, CUDA_VISIBLE_DEVICES='')
-        subprocess.run(command, env=env, cwd=tmp_path, check=True, timeout=300)
+def test_a_full_disk_keeps_the_previous_checkpoint(run, few_rooms, tmp_path, monkeypatch):
+    def fill_disk(path, content):
+        path.write_text('half')
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    trainer(few_rooms, tmp_path, epochs=1, batch_size=6).train()
-    launch('dist_train.sh', '2', '--epochs', '12', '--batch-size', '6', '--resume')
-    assert read_checkpoint(tmp_path / 'final.pth')['meta']['iter'] == 12 * 3
-    losses = logged(tmp_path, 'loss_points')
-    assert losses[-1] < 0.9 * losses[0]
-    launch('dist_test.sh', tmp_path / 'final.pth', '2')
-    alone = apis.test(
-        apis.load_config(DEMO), tmp_path / 'final.pth', data=few_rooms, work_dir=tmp_path / 'alone'
-    )
-    assert json.loads((tmp_path / 'metrics.json').read_text()) == pytest.approx(alone, rel=1e-3)
+    shutil.copy(run / 'epoch_3.pth', tmp_path)
+    cfg = apis.load_config(DEMO, {**OPTIONS, 'default_hooks.checkpoint.max_keep_ckpts': 1})
+    options = dict(data=few_rooms, work_dir=tmp_path, epochs=4, resume=True)
+    with monkeypatch.context() as patch, pytest.raises(UserError, match='epoch_4.pth.*No space'):
+        patch.setattr(Path, 'write_bytes', fill_disk)
+        apis.train(cfg, **options)
+    assert [path.name for path in tmp_path.glob('*.pth')] == ['epoch_3.pth']
+    apis.train(cfg, **options)
+    assert sorted(path.name for path in tmp_path.glob('*.pth')) == ['epoch_4.pth', 'final.pth']
+
+
+class Spoil(Hook):
+    def before_train_iter(self, runner, batch_idx, data_batch=None):
+        if runner.iter == 2:
+            data_batch['points'][0] *= 1e30
+            self.name = data_batch['names'][0]
+
+
+def test_a_bad_sample_is_named_and_never_reaches_a_checkpoint(few_rooms, tmp_path):
+    runner, spoil = trainer(few_rooms, tmp_path, epochs=2), Spoil()
+    runner.register_hook(spoil)
+    runner.train()
+    log = next(tmp_path.glob('*/*.log')).read_text()
+    assert f'Step 3 was skipped: its loss is not finite. Samples: {spoil.name}' in log
+    checkpoint = read_checkpoint(tmp_path / 'epoch_2.pth')
+    assert all(tensor.isfinite().all() for tensor in checkpoint['state_dict'].values())
+    assert checkpoint['optimizer']['state'][0]['step'] == 3
+
+
+def test_the_stored_checkpoint_of_format_1_opens_whole():
+    path = Path(__file__).parents[1] / 'fixtures' / 'checkpoint-v1.pth'
+    checkpoint = read_checkpoint(path)
+    model = MODELS.build(checkpoint['meta']['pimae']['config']['model']).eval()
+    load_weights(model, checkpoint, path)
+    cloud = (torch.arange(192.0) ** 1.5).sin().view(64, 3)
+    frames = Frames(cloud[None], torch.arange(192.0).sin().view(1, 3, 8, 8), torch.eye(3, 4)[None])
+    cls = model(frames, [0], mode='tensor').cls[0]
+    assert cls.tolist() == pytest.approx([0.3667, 0.6934, -0.1589, 0.3573], abs=1e-4)

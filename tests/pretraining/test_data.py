@@ -166,3 +166,10 @@ def test_a_spawned_worker_is_not_sent_the_arrays(few_rooms):
     image, sent = dataset[0]['images'], pickle.dumps(dataset)
     assert len(sent) < 20_000
     assert torch.equal(pickle.loads(sent)[0]['images'], image)
+
+
+def test_a_cloud_past_the_limit_is_refused(own_rooms):
+    dataset = PairedFrames(own_rooms, TRAIN, **SMALL)
+    os.truncate(dataset.frames[0].points, 24 * 50_000_001)  # a sparse file
+    with pytest.raises(UserError, match='over the limit of 50,000,000'):
+        dataset.full_init()

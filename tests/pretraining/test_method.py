@@ -114,3 +114,10 @@ def test_the_loss_compiles_into_one_graph():
         torch.manual_seed(1)
         losses.append(loss(frames))
     torch.testing.assert_close(*losses)
+
+
+def test_forward_and_backward_never_read_a_value():
+    """Meta tensors have none, so whatever would make the host wait for a GPU fails on them."""
+    model = build_model().to('meta')
+    model.parse_losses(model.loss(random_frames(device='meta')))[0].backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())

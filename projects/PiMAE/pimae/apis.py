@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.dist import is_main_process
+from mmengine.dist import all_gather_object, is_main_process
 from mmengine.runner import Runner
 
 from pimae import config_path
 from pimae.engine import recipe
-from pimae.engine.checkpoints import FINAL, latest_checkpoint, load_weights, read_checkpoint
+from pimae.engine.checkpoints import FINAL, load_weights, read_checkpoint, resumable_checkpoints
 from pimae.engine.classes import use_classes
 from pimae.engine.distributed import use_launcher
 from pimae.engine.hooks import bare_model
@@ -25,7 +25,8 @@ def load_config(config: str | Path, options: dict[str, Any] | None = None) -> Co
     """Read a config file, or a shipped config by name, and apply dotted ``options`` to it."""
     path = str(config) if Path(config).is_file() else config_path(str(config))
     try:
-        cfg = Config.fromfile(path)
+        # The Runner prints its config seven times, and formatting it would take seconds.
+        cfg = Config.fromfile(path, format_python_code=False)
         cfg.merge_from_dict(options or {})
     except Exception as error:  # A config is a program of the user's.
         raise UserError(f'{path}: {type(error).__name__}: {error}') from error
@@ -48,7 +49,10 @@ def build_trainer(
 ) -> Runner:
     """A Runner ready for ``.train()``. The arguments are the options of ``pimae train``."""
     cfg, processes = _place(cfg, data, work_dir, launcher)
-    recipe_batch = cfg.get('total_batch_size')
+    planned = {
+        'total batch': cfg.get('total_batch_size') or cfg.train_dataloader.get('batch_size'),
+        'epochs': cfg.train_cfg.get('max_epochs'),
+    }
     recipe.use_batch_size(cfg, batch_size, processes)
     if epochs is not None:
         recipe.use_epochs(cfg, epochs)
@@ -67,7 +71,8 @@ def build_trainer(
     if skip_validation:
         cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
     resume = resume or (cfg.get('resume') and (cfg.get('load_from') or True))
-    resume_from = _find_resume_point(Path(cfg.work_dir), resume)
+    # Rank 0 decides, so a machine that cannot see the folder fails rather than starting afresh.
+    resume_from = all_gather_object(_find_resume_point(Path(cfg.work_dir), resume))[0]
     cfg.resume = resume_from is not None
     if resume_from is not None:
         cfg.load_from = str(resume_from)
@@ -80,7 +85,7 @@ def build_trainer(
         runner.logger.info(f'Nothing to resume in {cfg.work_dir}: starting afresh')
     if skip_validation:
         runner.logger.info('The validation split is empty: skipping validation')
-    _log_recipe(runner, recipe_batch)
+    _log_recipe(runner, planned)
     return runner
 
 
@@ -142,12 +147,17 @@ def _build_runner(cfg: Config) -> Runner:
 
 
 def _find_resume_point(work_dir: Path, resume: bool | str) -> Path | None:
+    stored = resumable_checkpoints(work_dir)
     if isinstance(resume, str):
+        if stored and Path(resume).resolve() != stored[-1].resolve():
+            raise UserError(
+                f'{work_dir}: resuming from {resume} would overwrite the run that reached '
+                f'{stored[-1].name}. Change --work-dir'
+            )
         return Path(resume)
-    latest = latest_checkpoint(work_dir)
-    if resume and latest:
-        return latest
-    if latest:
+    if resume and stored:
+        return stored[-1]
+    if stored:
         raise UserError(f'{work_dir}: holds a run. Continue it with --resume, or change --work-dir')
     if (work_dir / FINAL).exists():
         raise UserError(f'{work_dir}: holds a finished run that cannot resume. Change --work-dir')
@@ -166,7 +176,7 @@ def _check_resumable(runner: Runner, checkpoint: dict, path: Path) -> None:
         )
 
 
-def _log_recipe(runner: Runner, recipe_batch: int | None) -> None:
+def _log_recipe(runner: Runner, planned: dict[str, int | None]) -> None:
     loader = runner.train_dataloader
     total = min(loader.batch_sampler.batch_size, len(loader.sampler)) * runner.world_size
     rate = runner.cfg.optim_wrapper.get('optimizer', {}).get('lr')
@@ -174,5 +184,9 @@ def _log_recipe(runner: Runner, recipe_batch: int | None) -> None:
         f'{len(loader.dataset)} frames, a total batch of {total} in {runner.world_size} '
         f'process(es), learning rate {rate}'
     )
-    if recipe_batch not in (None, total):
-        runner.logger.warning(f"The total batch is {total}, not the config's {recipe_batch}")
+    actual = {'total batch': total, 'epochs': runner.cfg.train_cfg.get('max_epochs')}
+    for name, value in planned.items():
+        if value not in (None, actual[name]):
+            runner.logger.warning(
+                f"Departing from the config's {name}: {actual[name]}, not {value}"
+            )

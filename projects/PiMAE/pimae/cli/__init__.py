@@ -28,7 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return args.run(args) or 0
     except (UserError, OSError) as error:
-        print(f'pimae: {error}', file=sys.stderr)
+        # A data worker's error arrives with that worker's traceback in front of it.
+        message = str(error).rpartition(f'{type(error).__name__}: ')[2].strip()
+        print(f'pimae: {message}', file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print('pimae: interrupted', file=sys.stderr)

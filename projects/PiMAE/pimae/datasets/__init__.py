@@ -1,5 +1,27 @@
 """Registered data sets and transforms."""
 
-from pimae.datasets import augments, indoor, indoor_transforms, paired, workers
+from pimae.datasets import (
+    augments,
+    camera_transforms,
+    class_images,
+    completion,
+    image_boxes,
+    indoor,
+    indoor_transforms,
+    kitti,
+    paired,
+    workers,
+)
 
-__all__ = ['augments', 'indoor', 'indoor_transforms', 'paired', 'workers']
+__all__ = [
+    'augments',
+    'camera_transforms',
+    'class_images',
+    'completion',
+    'image_boxes',
+    'indoor',
+    'indoor_transforms',
+    'kitti',
+    'paired',
+    'workers',
+]

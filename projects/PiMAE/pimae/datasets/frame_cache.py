@@ -135,7 +135,7 @@ def _build(folder: Path, frames: list[FrameFiles], sampling: Sampling) -> None:
             pool = ThreadPoolExecutor(os.cpu_count())
             stack.callback(pool.shutdown, cancel_futures=True)
             samples = pool.map(load, range(len(frames)))
-            for sample in tqdm(samples, 'Caching frames', len(frames), unit='frame'):
+            for sample in tqdm(samples, 'Caching frames', len(frames), unit='frame', disable=None):
                 for key, file in files.items():
                     file.write(sample[key].tobytes())
             for file in files.values():

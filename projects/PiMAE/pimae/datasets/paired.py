@@ -69,7 +69,10 @@ class PairedFrames(Dataset):
         return {key: values[0] for key, values in self.__getitems__([index]).items()}
 
     def __getitems__(self, indices: Sequence[int]) -> dict:
-        """``images`` (B, H, W, 3), ``points`` (B, N, 3), ``camera`` (B, 3, 4), ``indices``."""
+        """A batch: ``images`` (B, H, W, 3), ``points`` (B, N, 3) and ``camera`` (B, 3, 4).
+
+        Its ``indices`` seed validation masks, and its ``names`` go into messages.
+        """
         tensors = self._tensors = self._tensors or self._open()
         variants = self.sampling.variants
         frames = torch.tensor(indices)
@@ -81,6 +84,7 @@ class PairedFrames(Dataset):
             points=tensors['points'].flatten(0, 1).index_select(0, rows[1]),
             camera=tensors['camera'].index_select(0, rows[0]),
             indices=list(indices),
+            names=[self.frames[index].points for index in indices],
         )
 
     def _open(self) -> dict[str, Tensor]:

@@ -43,9 +43,9 @@ def write_report(runner: Runner, path: Path) -> list[list[str]]:
     sections = [
         Section(
             'Scores',
-            f'A small PiMAE was pre-trained for {runner.max_epochs} epochs on {len(train)} generated '
-            f'rooms. These are its losses on {len(val)} other rooms under fixed masks, beside '
-            'guesses that ignore the input. Lower is better.',
+            f'A small PiMAE was pre-trained for {runner.max_epochs} epochs on {len(train)} '
+            f'generated rooms. These are its losses on {len(val)} other rooms under fixed masks, '
+            'beside guesses that ignore the input. Lower is better.',
             table,
         ),
         Section(

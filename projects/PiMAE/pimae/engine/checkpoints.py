@@ -1,14 +1,18 @@
 """Checkpoints: mmengine's layout, holding only tensors and plain data, written atomically."""
 
+import os
 import pickle
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 from mmengine import hooks
+from mmengine.dist import master_only
 from mmengine.fileio import LocalBackend, register_backend
 from mmengine.runner import Runner
 from torch import nn
@@ -56,31 +60,72 @@ def load_weights(model: nn.Module, checkpoint: dict, path: str | Path) -> None:
     model.load_state_dict(stored)
 
 
-def latest_checkpoint(work_dir: str | Path) -> Path | None:
-    """The newest checkpoint that a run can resume from.
+def resumable_checkpoints(work_dir: str | Path) -> list[Path]:
+    """A run's periodic checkpoints, oldest first.
 
     Found by name, since the ``last_checkpoint`` pointer breaks when a folder is moved.
     """
     names = (re.fullmatch(r'(?:epoch|iter)_(\d+)\.pth', p.name) for p in Path(work_dir).glob('*'))
-    steps = {int(match[1]): match[0] for match in names if match}
-    return Path(work_dir) / steps[max(steps)] if steps else None
+    steps = sorted((int(match[1]), match[0]) for match in names if match)
+    return [Path(work_dir) / name for _, name in steps]
 
 
 @register_backend('pimae_atomic')
 class _AtomicBackend(LocalBackend):
     def put(self, obj: bytes, filepath: str | Path) -> None:
-        write_bytes(filepath, obj)
+        try:
+            write_bytes(filepath, obj)
+        except OSError as error:
+            raise UserError(
+                f'{filepath}: not written ({error.strerror}). Earlier checkpoints are intact'
+            ) from error
 
 
 @HOOKS.register_module()
 class CheckpointHook(hooks.CheckpointHook):
     """mmengine's hook, writing our format, and ``final.pth`` (weights alone) at the end."""
 
-    def __init__(self, max_keep_ckpts: int = -1, **kwargs: Any):
-        # The oldest is deleted before the next is written, so with one a kill could leave none.
-        keep = 2 if max_keep_ckpts == 1 else max_keep_ckpts
-        kwargs.setdefault('backend_args', dict(backend='pimae_atomic'))
-        super().__init__(max_keep_ckpts=keep, **kwargs)
+    def __init__(self, **kwargs: Any):
+        super().__init__(**{'backend_args': dict(backend='pimae_atomic'), **kwargs})
+
+    def before_train(self, runner: Runner) -> None:
+        super().before_train(runner)
+        self._claim(Path(runner.work_dir))
+
+    @master_only
+    def _claim(self, work_dir: Path) -> None:
+        # A singleton, so that this process can train here again after an exception.
+        self._lock = FileLock(work_dir / '.lock', timeout=0, is_singleton=True)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise UserError(f'{work_dir}: another run is training there') from None
+        for leftover in work_dir.glob('.partial-*'):  # from a killed write
+            leftover.unlink()
+
+    @master_only
+    def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict) -> None:
+        """Unlike mmengine's, this deletes nothing until the new file and its pointer are whole."""
+        name = self.filename_tmpl.format(step)
+        self.last_ckpt = self.file_backend.join_path(self.out_dir, name)
+        self._save(runner, self.out_dir, name, meta, self.save_optimizer)
+        write_bytes(Path(runner.work_dir) / 'last_checkpoint', os.fsencode(self.last_ckpt))
+        if self.max_keep_ckpts > 0:
+            stored = resumable_checkpoints(self.out_dir)
+            earlier = list(takewhile(lambda path: path.name != name, stored))
+            for old in earlier[: max(len(earlier) + 1 - self.max_keep_ckpts, 0)]:
+                old.unlink()
+
+    def _save(self, runner: Runner, folder: str, name: str, meta: dict, resumable: bool) -> None:
+        runner.save_checkpoint(
+            folder,
+            name,
+            save_optimizer=resumable,
+            save_param_scheduler=resumable and runner.param_schedulers is not None,
+            meta=meta,
+            by_epoch=self.by_epoch,
+            backend_args=self.backend_args,
+        )
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         meta, hub = checkpoint['meta'], checkpoint['message_hub']
@@ -100,14 +145,11 @@ class CheckpointHook(hooks.CheckpointHook):
 
     def after_train(self, runner: Runner) -> None:
         super().after_train(runner)
-        runner.save_checkpoint(
-            runner.work_dir,
-            FINAL,
-            save_optimizer=False,
-            save_param_scheduler=False,
-            meta=dict(epoch=runner.epoch, iter=runner.iter),
-            backend_args=self.backend_args,
+        self._save(
+            runner, runner.work_dir, FINAL, dict(epoch=runner.epoch, iter=runner.iter), False
         )
+        if runner.rank == 0:
+            self._lock.release(force=True)
 
 
 def _plain(value: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine import hooks
+from mmengine.dist import all_gather_object
 from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from torch import Tensor, nn
@@ -33,7 +34,7 @@ class RuntimeInfoHook(hooks.RuntimeInfoHook):
         super().before_train(runner)
         intervals = [hook.interval for hook in runner.hooks if isinstance(hook, hooks.LoggerHook)]
         self._interval = min(intervals, default=50)
-        self._unread: list[dict[str, Tensor]] = []
+        self._unread: list[tuple[dict[str, Tensor], list]] = []
         self._skips_in_a_row = 0
 
     def after_train_iter(
@@ -42,28 +43,47 @@ class RuntimeInfoHook(hooks.RuntimeInfoHook):
         values = {name: value.detach() for name, value in outputs.items()}
         if (norm := getattr(runner.optim_wrapper, 'grad_norm', None)) is not None:
             values['grad_norm'] = norm
-        self._unread.append(values)
-        if self.every_n_inner_iters(batch_idx, self._interval) or self.end_of_epoch(
-            runner.train_dataloader, batch_idx
-        ):
+        self._unread.append((values, _sample_names(data_batch)))
+        epoch_ends = self.end_of_epoch(runner.train_dataloader, batch_idx)
+        if epoch_ends or self.every_n_inner_iters(batch_idx, self._interval):
             self._read(runner)
 
     def _read(self, runner: Runner) -> None:
         steps, self._unread = self._unread, []
-        numbers = iter(torch.stack([x for step in steps for x in step.values()]).tolist())
-        for step, names in enumerate(steps, start=runner.iter + 2 - len(steps)):
+        numbers = iter(torch.stack([x for values, _ in steps for x in values.values()]).tolist())
+        for step, (names, samples) in enumerate(steps, start=runner.iter + 2 - len(steps)):
             values = {name: next(numbers) for name in names}
             if math.isfinite(values.get('grad_norm', 0)):
                 self._skips_in_a_row = 0
                 runner.message_hub.update_scalars({f'train/{k}': v for k, v in values.items()})
-                continue
-            runner.logger.warning(f'Step {step} was skipped: its gradient is not finite. {values}')
-            self._skips_in_a_row += 1
-            if self._skips_in_a_row == min(_MAX_SKIPS_IN_A_ROW, runner.max_iters):
-                raise UserError(
-                    f'the gradient was not finite for {self._skips_in_a_row} steps in a row, up to '
-                    f'step {step}. Check the data, or lower the learning rate'
-                )
+            else:
+                self._report_skip(runner, step, values['loss'], samples)
+
+    def _report_skip(self, runner: Runner, step: int, loss: float, samples: list) -> None:
+        # The norm is the same on every rank, so all of them get here together.
+        ranks = all_gather_object((loss, samples))
+        culprits = [names for loss, names in ranks if not math.isfinite(loss)]
+        cause = 'loss' if culprits else 'gradient'
+        names = ', '.join(str(x) for names in culprits or (n for _, n in ranks) for x in names)
+        runner.logger.warning(
+            f'Step {step} was skipped: its {cause} is not finite. Samples: {names}'
+        )
+        self._skips_in_a_row += 1
+        if self._skips_in_a_row == min(_MAX_SKIPS_IN_A_ROW, runner.max_iters):
+            raise UserError(
+                f'the {cause} was not finite for {self._skips_in_a_row} steps in a row, up to step '
+                f'{step}. Check the samples that the log names, or lower the learning rate'
+            )
+
+
+def _sample_names(batch: Any) -> list:
+    """A batch's own ``names``, or else what the hosts' data samples say of their files."""
+    if not isinstance(batch, dict):
+        return []
+    return batch.get('names') or [
+        sample.get('lidar_path') or sample.get('img_path') or sample.get('sample_idx')
+        for sample in batch.get('data_samples', ())
+    ]
 
 
 @HOOKS.register_module()

@@ -33,18 +33,22 @@ class OptimWrapper(optim.OptimWrapper):
         self.bf16 = {'auto': has_bf16, 'bfloat16': True, 'float32': False}[precision]
         self.grad_norm: Tensor | None = None
         self._statistics: list[Tensor] | None = None
-        self._last_good: Tensor | None = None
+        self._before: Tensor | None = None
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
         if self._statistics is None:
             names = ('running_mean', 'running_var')
             self._statistics = [x for name, x in model.named_buffers() if name.endswith(names)]
-        if self._statistics and self._last_good is None:
-            self._last_good = torch.cat(self._statistics)
+        if self._statistics and self._before is None:
+            self._before = torch.cat(self._statistics)
         autocast = torch.autocast(get_device(), torch.bfloat16, enabled=self.bf16)
         with super().optim_context(model), autocast:
             yield
+
+    def backward(self, loss: Tensor, **kwargs: Any) -> None:
+        # A non-finite loss can have finite gradients. This spoils them, so every rank skips.
+        super().backward(loss * (1 + 0 * loss.detach()), **kwargs)
 
     def step(self, **kwargs: Any) -> None:
         parameters = [p for group in self.optimizer.param_groups for p in group['params']]
@@ -64,10 +68,12 @@ class OptimWrapper(optim.OptimWrapper):
 
     def _undo_statistics(self, bad: Tensor) -> None:
         """Batch norm took the bad values in during the forward pass."""
-        if self._statistics and self._last_good is not None:
-            self._last_good = torch.where(bad, self._last_good, torch.cat(self._statistics))
+        if self._statistics and self._before is not None:
+            after = torch.cat(self._statistics)
+            kept = torch.where(bad | ~after.isfinite(), self._before, after)
             sizes = [len(x) for x in self._statistics]
-            torch._foreach_copy_(self._statistics, list(self._last_good.split(sizes)))
+            torch._foreach_copy_(self._statistics, list(kept.split(sizes)))
+            self._before = None
 
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
@@ -75,7 +81,7 @@ class DecayGroups(optim.DefaultOptimWrapperConstructor):
     """No weight decay on biases, norms and ``*_token`` vectors, with as few groups as possible.
 
     mmengine makes one group per tensor, and a fused optimiser launches once per group.
-    ``paramwise_cfg`` works as usual.
+    ``paramwise_cfg`` works as usual, and its ``decay_vectors=True`` decays every tensor.
     """
 
     def __init__(self, optim_wrapper_cfg: dict, paramwise_cfg: dict | None = None):
@@ -92,7 +98,8 @@ class DecayGroups(optim.DefaultOptimWrapperConstructor):
         groups: dict[str, dict] = {}
         for settings in singles:
             (parameter,) = settings.pop('params')
-            if parameter.ndim == 1 or names[parameter].endswith('_token'):
+            is_vector = parameter.ndim == 1 or names[parameter].endswith('_token')
+            if is_vector and not self.paramwise_cfg.get('decay_vectors'):
                 settings['weight_decay'] = 0.0
             groups.setdefault(repr(settings), {**settings, 'params': []})['params'].append(
                 parameter

@@ -1,5 +1,5 @@
 """Registered metrics."""
 
-from pimae.evaluation import indoor, losses
+from pimae.evaluation import completion, episodes, indoor, kitti, losses
 
-__all__ = ['indoor', 'losses']
+__all__ = ['completion', 'episodes', 'indoor', 'kitti', 'losses']

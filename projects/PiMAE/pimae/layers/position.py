@@ -22,7 +22,6 @@ class LearnedPosition(nn.Module):
         self.fc2 = nn.Linear(hidden, width)
 
     def forward(self, xyz: Tensor) -> Tensor:
-        # bf16 would round a point 5 m away by centimetres.
-        with torch.autocast(xyz.device.type, enabled=False):
-            hidden = self.fc1(xyz)
+        # Not a matrix product, which bf16 autocast would feed a point 5 m away centimetres off.
+        hidden = sum((xyz[..., i, None] * self.fc1.weight[:, i] for i in range(3)), self.fc1.bias)
         return self.fc2(nn.functional.gelu(hidden))

@@ -1,5 +1,6 @@
-"""Which tokens of each modality are hidden (PiMAE section 3.2)."""
+"""Which tokens of each modality are hidden (PiMAE section 3.2), and holes in whole clouds."""
 
+from pimae.masking.holes import Holes
 from pimae.masking.strategies import ComplementMasking, RandomMasking, UniformMasking
 
-__all__ = ['ComplementMasking', 'RandomMasking', 'UniformMasking']
+__all__ = ['ComplementMasking', 'Holes', 'RandomMasking', 'UniformMasking']

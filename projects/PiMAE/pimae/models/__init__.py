@@ -1,5 +1,5 @@
 """Registered models. Importing the package registers them all."""
 
-from pimae.models import backbones, heads, losses, necks, preprocessors, tasks
+from pimae.models import backbones, completion, heads, losses, necks, preprocessors, tasks
 
-__all__ = ['backbones', 'heads', 'losses', 'necks', 'preprocessors', 'tasks']
+__all__ = ['backbones', 'completion', 'heads', 'losses', 'necks', 'preprocessors', 'tasks']

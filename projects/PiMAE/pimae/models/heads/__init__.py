@@ -1,5 +1,13 @@
 """Predictions, their targets and their losses."""
 
-from pimae.models.heads import groupfree3d, reconstruction, refining, threedetr
+from pimae.models.heads import (
+    anchored,
+    detr,
+    groupfree3d,
+    monodetr,
+    reconstruction,
+    refining,
+    threedetr,
+)
 
-__all__ = ['groupfree3d', 'reconstruction', 'refining', 'threedetr']
+__all__ = ['anchored', 'detr', 'groupfree3d', 'monodetr', 'reconstruction', 'refining', 'threedetr']
