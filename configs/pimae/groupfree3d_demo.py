@@ -1,5 +1,10 @@
 # A small detector for generated rooms and two CPU cores. It takes pretrain_demo.py's weights.
-_base_ = ['groupfree3d_sunrgbd.py']
+_base_ = [
+    '../_base_/models/groupfree3d_rotated.py',
+    '../_base_/datasets/rooms_detection.py',
+    '../_base_/schedules/groupfree3d.py',
+    '../_base_/default_runtime.py',
+]
 
 _block = dict(width=96, heads=4, ffn_width=128, activation='relu', dropout=0.0)
 model = dict(
@@ -44,31 +49,6 @@ model = dict(
     init_cfg=dict(lr_mult=0.5),
 )
 
-# Each point also carries its height above the floor.
-train_pipeline = [
-    dict(type='pimae.LoadPoints', shift_height=True),
-    dict(type='LoadAnnotations3D'),
-    dict(type='pimae.SamplePoints', count=4096),
-    dict(type='RandomFlip3D', sync_2d=False, flip_ratio_bev_horizontal=0.5),
-    dict(
-        type='GlobalRotScaleTrans',
-        rot_range=[-0.5, 0.5],
-        scale_ratio_range=[0.95, 1.05],
-        shift_height=True,
-    ),
-    dict(type='Pack3DDetInputs', keys=['points', 'gt_bboxes_3d', 'gt_labels_3d']),
-]
-test_pipeline = [
-    dict(type='pimae.LoadPoints', shift_height=True),
-    dict(type='pimae.SamplePoints', count=4096, seed=0),
-    dict(type='Pack3DDetInputs', keys=['points']),
-]
-train_dataloader = dict(
-    num_workers=0, dataset=dict(data_root='data/rooms', pipeline=train_pipeline)
-)
-val_dataloader = dict(num_workers=0, dataset=dict(data_root='data/rooms', pipeline=test_pipeline))
-test_dataloader = val_dataloader
-
 total_batch_size = 8
 optim_wrapper = dict(
     optimizer=dict(lr=5e-3, weight_decay=0.05),
@@ -78,4 +58,4 @@ optim_wrapper = dict(
     ),
 )
 param_scheduler = [dict(type='pimae.WarmupCosineLR', by_epoch=False, warmup=0.05, floor=1e-5)]
-train_cfg = dict(max_epochs=24, val_interval=4)
+train_cfg = dict(max_epochs=6, val_interval=2)

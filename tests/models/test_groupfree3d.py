@@ -118,17 +118,19 @@ def test_a_residual_neck_starts_as_no_neck():
 
 def test_it_overfits_real_frames(shared_data):
     scenes = [scene for scene in votenet_scenes(shared_data) if len(scene[1])]
-    scenes = [(cloud[:2048], boxes, labels) for cloud, boxes, labels in scenes]
+    scenes = [(cloud[:10_000], boxes, labels) for cloud, boxes, labels in scenes]
     cfg = load_config('groupfree3d_demo')
-    cfg.model.backbone.update(in_channels=3, num_points=(96, 32, 16), num_samples=(8, 8, 8))
-    cfg.model.bbox_head.update(num_proposal=32, num_decoder_layers=1)
+    cfg.model.backbone.update(in_channels=3, num_points=(128, 32, 16), num_samples=(8, 8, 8))
+    cfg.model.neck.encoder.pop('shared')
+    cfg.model.bbox_head.update(num_proposal=48, num_decoder_layers=1)
     torch.manual_seed(0)
-    model, batch, steps = build(cfg), as_batch(scenes), 100
-    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, steps, pct_start=0.1)
+    model, batch, steps = build(cfg), as_batch(scenes), 110
+    optimizer = torch.optim.AdamW(model.parameters(), 4e-3, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
     for _ in range(steps):
         optimizer.zero_grad()
         model.parse_losses(model(**batch, mode='loss'))[0].backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
         schedule.step()
 

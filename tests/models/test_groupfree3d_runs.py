@@ -11,7 +11,6 @@ from mmengine.hub import get_config
 
 from pimae import apis
 from pimae.engine.checkpoints import read_checkpoint
-from pimae.prepare.rooms import prepare_rooms
 from tests.detection import build, load_config, use_few_points
 from tests.groupfree3d import shrink
 from tests.scannet_fixtures import prepared_scannet
@@ -20,10 +19,8 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope='module')
-def sets(tmp_path_factory):
-    folder = tmp_path_factory.mktemp('sets')
-    prepare_rooms(folder / 'rooms', 10, seed=0)
-    return {'sunrgbd': folder / 'rooms', 'scannet': prepared_scannet(folder, val=3)}
+def sets(tmp_path_factory, few_rooms):
+    return {'sunrgbd': few_rooms, 'scannet': prepared_scannet(tmp_path_factory.mktemp('s'), val=3)}
 
 
 def pretrained(name, folder):

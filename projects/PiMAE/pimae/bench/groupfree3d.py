@@ -1,4 +1,4 @@
-"""GroupFree3D at its ScanNet size, with random weights, beside mmdet3d's head on the same outputs."""
+"""GroupFree3D at its ScanNet size and random weights, beside the stock head on its outputs."""
 
 from collections.abc import Callable, Iterator
 
