@@ -19,8 +19,10 @@ from pimae.prepare.rooms import prepare_rooms
 def _batch(cfg: Config, scenes: int) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         prepare_rooms(Path(folder, 'rooms'), scenes, seed=0)
-        cfg.train_dataloader.dataset.data_root = f'{folder}/rooms'
+        # Lazily, as mmdet3d otherwise prints a table of classes among the results.
+        cfg.train_dataloader.dataset.update(data_root=f'{folder}/rooms', lazy_init=True)
         dataset = DATASETS.build(cfg.train_dataloader.dataset)
+        dataset.full_init()
         return pseudo_collate([dataset[index] for index in range(scenes)])
 
 

@@ -36,6 +36,7 @@ class _LabelledFrames(host.Det3DDataset):
     """
 
     METAINFO: dict
+    show_ins_var = False  # The host forgets to set it with `lazy_init`.
 
     def __init__(self, data_root: str, ann_file: str, metainfo: dict | None = None, **kwargs: Any):
         metainfo = dict(metainfo or {})

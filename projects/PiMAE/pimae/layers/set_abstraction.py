@@ -69,11 +69,10 @@ class PointPool(nn.Module):
 
     def __init__(self, features: int, widths: Sequence[int]):
         super().__init__()
-        self.layers: Any = nn.ModuleList(
-            NormedLinear(*io) for io in pairwise([3 + features, *widths])
-        )
-        for layer in self.layers:
+        layers = [NormedLinear(*io) for io in pairwise([3 + features, *widths])]
+        for layer in layers:
             nn.init.kaiming_normal_(layer.linear.weight)
+        self.layers: Any = nn.ModuleList(layers)
 
     def forward(self, offsets: Tensor, features: Tensor, neighbours: Tensor) -> Tensor:
         """Pool to (B, Q, C).
