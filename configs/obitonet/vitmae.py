@@ -1,0 +1,10 @@
+# ObitoNet/ViTMAE (the paper's table 2).
+_base_ = ['./base.py']
+
+model = dict(
+    network=dict(
+        image=dict(
+            name='facebook/vit-mae-base', mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)
+        )
+    )
+)

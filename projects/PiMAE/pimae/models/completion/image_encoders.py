@@ -1,0 +1,69 @@
+"""From RGB images (B, 3, H, W), 0 to 1, to a grid of patch features (B, rows, columns, width)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pimae.errors import UserError
+from pimae.io.hub import load_from_hub
+from pimae.models.backbones.pimae import ImageEncoder
+from pimae.registry import MODELS
+
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# Both then give one token a patch; ViTMAE would otherwise drop three in four.
+_HUB_OPTIONS: dict[str, dict] = {
+    'vit': dict(add_pooling_layer=False),
+    'vit_mae': dict(mask_ratio=0.0),
+}
+
+
+def _normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    shift, scale = images.new_tensor([mean, std])[..., None, None]
+    return (images - shift) / scale
+
+
+@MODELS.register_module()
+class PiMAEImageGrid(nn.Module):
+    """PiMAE's image encoder, which ``--pretrained`` fills. The arguments are ``ImageEncoder``'s."""
+
+    def __init__(self, width: int, **encoder: Any):
+        super().__init__()
+        self.width = width
+        self.encoder = ImageEncoder(width, **encoder)
+
+    def forward(self, images: Tensor) -> Tensor:
+        patches = self.encoder.cut(_normalise(images, *_IMAGENET))
+        return self.encoder(patches).unflatten(1, (patches.rows, patches.columns))
+
+
+@MODELS.register_module()
+class HubImageGrid(nn.Module):
+    """A pre-trained ViT or ViTMAE, without its CLS token.
+
+    Args:
+        name: A Hugging Face repository, or a folder.
+        mean, std: The RGB statistics, on a scale of 0 to 1, that it was trained with.
+    """
+
+    def __init__(self, name: str, mean: Sequence[float], std: Sequence[float]):
+        super().__init__()
+        kind = load_from_hub('AutoConfig', name).model_type
+        if kind not in _HUB_OPTIONS:
+            raise UserError(f'{name}: a {kind} model, but the image encoder is a ViT or a ViTMAE')
+        self.vit = load_from_hub('AutoModel', name, **_HUB_OPTIONS[kind]).float()
+        self.width = self.vit.config.hidden_size
+        self.mean, self.std = mean, std
+
+    def forward(self, images: Tensor) -> Tensor:
+        config = self.vit.config
+        rows, columns = (side // config.patch_size for side in images.shape[2:])
+        options: dict[str, Any] = {}
+        if config.model_type == 'vit_mae':  # It sorts the patches by this, even to hide none.
+            order = torch.arange(rows * columns, device=images.device)
+            options['noise'] = order.float().expand(len(images), -1)
+        output = self.vit(
+            _normalise(images, self.mean, self.std), interpolate_pos_encoding=True, **options
+        )
+        return output.last_hidden_state[:, 1:].unflatten(1, (rows, columns))
