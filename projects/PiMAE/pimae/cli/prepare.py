@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from pimae.cli import public_data
+from pimae.cli import public_data, tanks
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -20,6 +20,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     rooms.set_defaults(run=_rooms)
 
     public_data.add_kinds(partial(_add_kind, kinds))
+    tanks.add_options(_add_kind(kinds, 'tanks', "Tanks and Temples' scans and photographs"))
 
 
 def _add_kind(

@@ -11,17 +11,21 @@ from pimae.io.text import LARGE_FILE, read_numbers, read_rows
 
 def read_pose(path: Path) -> np.ndarray | None:
     """A (4, 4) camera-to-world matrix, or ``None`` where tracking was lost (``-inf``, ``nan``)."""
-    values = read_numbers(path)
+    return as_pose(read_numbers(path), path)
+
+
+def as_pose(values: np.ndarray, where: object) -> np.ndarray | None:
+    """``read_pose`` for numbers in a flat array. ``where`` names their place."""
     if len(values) not in (12, 16):
-        raise UserError(f'{path}: {len(values)} numbers; expected a 4x4 or 3x4 pose')
+        raise UserError(f'{where}: {len(values)} numbers; expected a 4x4 or 3x4 pose')
     if not (np.abs(values) < 1e30).all():
         return None
     pose = np.append(values, [0, 0, 0, 1])[:16].reshape(4, 4)
     rotation = pose[:3, :3]
     if not np.allclose(pose[3], [0, 0, 0, 1], atol=1e-4):
-        raise UserError(f'{path}: the last row of a pose is 0 0 0 1. Is it transposed?')
+        raise UserError(f'{where}: the last row of a pose is 0 0 0 1. Is it transposed?')
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02) or np.linalg.det(rotation) < 0:
-        raise UserError(f'{path}: the upper left 3x3 is not a rotation')
+        raise UserError(f'{where}: the upper left 3x3 is not a rotation')
     return pose
 
 
