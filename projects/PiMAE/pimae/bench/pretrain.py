@@ -70,7 +70,11 @@ def _in_new_process(rooms: Path, batch: int, epochs: int) -> _Result:
 
 
 def _train(rooms: Path, batch: int, epochs: int) -> _Result:
-    options = {'log_level': 'ERROR', 'default_hooks.compile.min_steps': 0}
+    options = {
+        'log_level': 'ERROR',
+        'default_hooks.compile.min_steps': 0,
+        'env_cfg.mp_cfg.mp_start_method': 'spawn',
+    }
     cfg = apis.load_config('pimae/pretrain_sunrgbd', options)
     cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
     runner = apis.build_trainer(

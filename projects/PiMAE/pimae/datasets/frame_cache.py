@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from filelock import FileLock
@@ -19,6 +18,7 @@ from pimae import ops
 from pimae.errors import UserError
 from pimae.io.images import read_color
 from pimae.io.points import read_points
+from pimae.io.resize import resize_view
 
 _ARRAYS = ('images', 'points', 'camera')
 _VERSION = 1  # Raise it when `sample_frame` changes its result, so that caches are rebuilt.
@@ -59,24 +59,24 @@ def sample_frame(
         ``images`` (H, W, 3) bytes, ``points`` (variants, num_points, 3) in farthest-point order,
         and the ``camera`` of the resized image. A small cloud has its points repeated.
     """
-    height, width = sampling.image_size
-    x, y = width / image.shape[1], height / image.shape[0]
-    # A resize maps the image's edges onto each other, and those lie half a pixel outside.
-    resize = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+    image, resize = resize_view(image, sampling.image_size)
     random = np.random.default_rng(seed)
-    count = min(sampling.num_candidates, len(points))
-    variants = []
-    for _ in range(sampling.variants):
-        candidates = points.take(random.choice(len(points), count, replace=False), axis=0)
-        order = ops.farthest_point_sample(
-            torch.from_numpy(candidates)[None], min(sampling.num_points, count)
-        )
-        variants.append(candidates[np.resize(order[0].numpy(), sampling.num_points)])
+    variants = [sample_points(points, sampling, random) for _ in range(sampling.variants)]
     return dict(
-        images=cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA),
-        points=np.stack(variants),
-        camera=(resize @ camera).astype(np.float32),
+        images=image, points=np.stack(variants), camera=(resize @ camera).astype(np.float32)
     )
+
+
+def sample_points(
+    points: np.ndarray, sampling: Sampling, random: np.random.Generator
+) -> np.ndarray:
+    """One (num_points, 3) sampling of ``points`` (N, 3), in farthest-point order."""
+    count = min(sampling.num_candidates, len(points))
+    candidates = points.take(random.choice(len(points), count, replace=False), axis=0)
+    order = ops.farthest_point_sample(
+        torch.from_numpy(candidates)[None], min(sampling.num_points, count)
+    )
+    return candidates[np.resize(order[0].numpy(), sampling.num_points)]
 
 
 def open_cache(
@@ -118,7 +118,8 @@ def _build(folder: Path, frames: list[FrameFiles], sampling: Sampling) -> None:
         points = np.ascontiguousarray(read_points(frame.points)[:, :3])
         if not np.isfinite(points).all():
             raise UserError(f'{frame.points}: has coordinates that are NaN or infinite')
-        return sample_frame(read_color(frame.image), points, frame.camera, sampling, index)
+        seed = 0 if sampling.variants == 1 else index  # a test frame is sampled as `predict` does
+        return sample_frame(read_color(frame.image), points, frame.camera, sampling, seed)
 
     partial = folder.with_name(f'{folder.name}-partial')
     partial.mkdir()

@@ -1,7 +1,6 @@
 """The demo's page: scores against constant guesses, loss curves and reconstructions."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +8,16 @@ import numpy as np
 import torch
 from mmengine.runner import Runner
 from skimage.data import stereo_motorcycle
-from torch import Tensor
 
-from pimae import ops
 from pimae.datasets.frame_cache import Sampling, sample_frame
+from pimae.engine.pictures import draw_reconstruction
+from pimae.inference.features import Encoder
 from pimae.io.camera import back_project, intrinsic_matrix, make_camera
 from pimae.models.heads.reconstruction import chamfer_loss, hidden_groups, hidden_patches
 from pimae.structures import Decoding
+from pimae.visualization.clouds import rotatable_cloud
 from pimae.visualization.page import Picture, Section, write_page
-from pimae.visualization.pretraining import draw_clouds, draw_curves, draw_images
+from pimae.visualization.pretraining import draw_curves
 
 _LOSSES = {
     'loss_image': 'Image loss',
@@ -58,6 +58,7 @@ def write_report(runner: Runner, path: Path) -> list[list[str]]:
             Section(f'Held-out room {index + 1}', pictures=_pictures(model, held_out, index))
             for index in range(min(len(val), 3))
         ),
+        _inside(runner),
         Section(
             'A real frame',
             'The model saw no real data. This is the motorcycle of the Middlebury 2014 stereo data '
@@ -111,31 +112,23 @@ def _curves(runner: Runner, guesses: dict[str, dict[str, float]]) -> list[Pictur
     return pictures
 
 
-@torch.no_grad()
 def _pictures(model: Any, decoding: Decoding, index: int) -> list[Picture]:
-    patches, groups, masks = decoding.scene.patches, decoding.scene.groups, decoding.masks
-    assert patches and groups and masks.image and masks.points
-
-    def rgb(pixels: Tensor) -> np.ndarray:
-        images = replace(patches, pixels=pixels).to_images()
-        return model.data_preprocessor.to_rgb(images)[index].cpu().numpy()
-
-    def cloud(points: Tensor) -> np.ndarray:
-        return points.reshape(-1, 3).cpu().numpy()
-
-    visible = ops.group(patches.pixels, masks.image.visible_index)
-    rebuilt = ops.group(torch.cat([visible, model.heads.image(decoding)], 1), masks.image.rank)
-    hidden = masks.image.hidden[index].view(patches.rows, patches.columns).cpu().numpy()
-    hidden = hidden.repeat(patches.size, 0).repeat(patches.size, 1)
-    points, is_hidden = (
-        (groups.offsets + groups.centres[:, :, None])[index],
-        masks.points.hidden[index],
-    )
-    predicted = model.heads.points(decoding) + hidden_groups(decoding).centres[:, :, None]
     return [
-        *draw_images(rgb(patches.pixels), hidden, rgb(rebuilt)),
-        *draw_clouds(cloud(points[~is_hidden]), cloud(points[is_hidden]), cloud(predicted[index])),
+        Picture.of_pixels(*item) for item in draw_reconstruction(model, decoding, index).items()
     ]
+
+
+def _inside(runner: Runner) -> Section:
+    frame = runner.val_dataloader.dataset.frames[0]
+    encoder = Encoder(runner.model, runner.cfg, classes=())
+    features = encoder.predict(color=frame.image, points=frame.points, cloud_frame='upright')
+    return Section(
+        'Inside the encoder',
+        'The first held-out room with nothing masked: attention between the modalities in the last '
+        'shared block, from purple (none) to yellow, and features coloured by PCA.',
+        pictures=[Picture.of_pixels(*item, 'jpeg') for item in features.pictures().items()],
+        viewer=rotatable_cloud(features.scene()),
+    )
 
 
 def _motorcycle(sampling: Sampling) -> dict:

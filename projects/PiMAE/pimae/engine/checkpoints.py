@@ -3,6 +3,7 @@
 import os
 import pickle
 import re
+from argparse import Namespace
 from collections.abc import Mapping
 from itertools import takewhile
 from pathlib import Path
@@ -18,8 +19,11 @@ from mmengine.runner import Runner
 from torch import nn
 
 from pimae import __version__
+from pimae.engine.portable import read_safetensors
+from pimae.engine.released import convert_released
 from pimae.errors import UserError
 from pimae.io.atomic import write_bytes
+from pimae.io.weights import find_weights
 from pimae.registry import HOOKS
 
 FORMAT_VERSION = 1
@@ -27,23 +31,45 @@ FINAL = 'final.pth'
 
 
 def read_checkpoint(path: str | Path) -> dict:
-    """Load a checkpoint onto the CPU, running nothing from it. Weights are under ``state_dict``."""
-    if not Path(path).is_file():
-        raise UserError(f'{path}: no such checkpoint')
-    try:
-        checkpoint = torch.load(path, map_location='cpu', weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise UserError(f'{path}: not a checkpoint of tensors and plain data') from error
-    except Exception as error:  # A damaged file can raise almost anything.
-        raise UserError(f'{path}: truncated, damaged or not a checkpoint') from error
+    """Load a checkpoint onto the CPU, running nothing from it. Weights are under ``state_dict``.
+
+    Args:
+        path: One of our checkpoints, one of the released PiMAE or 3DETR code, an exported
+            ``.safetensors`` file, or a folder or Hugging Face repository that holds such a file.
+    """
+    checkpoint = _read_file(find_weights(path))
+    if isinstance(checkpoint, dict) and 'state_dict' not in checkpoint:
+        checkpoint = convert_released(checkpoint, path)
+        if checkpoint is not None:
+            checkpoint['meta']['pimae'].update(format_version=FORMAT_VERSION, version=__version__)
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get('state_dict'), Mapping):
-        raise UserError(f"{path}: not an mmengine checkpoint, as it has no 'state_dict'")
-    version = checkpoint.get('meta', {}).get('pimae', {}).get('format_version', FORMAT_VERSION)
+        raise UserError(
+            f"{path}: not an mmengine checkpoint, as it has no 'state_dict', nor one of the "
+            'released PiMAE or 3DETR code'
+        )
+    meta = checkpoint.get('meta', {})
+    if not isinstance(meta, dict) or not isinstance(meta.get('pimae', {}), dict):
+        raise UserError(f"{path}: its 'meta' is damaged")
+    version = meta.get('pimae', {}).get('format_version', FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise UserError(
             f'{path}: format version {version}, but this pimae reads {FORMAT_VERSION}; upgrade it'
         )
     return checkpoint
+
+
+def _read_file(path: Path) -> object:
+    try:
+        if path.suffix == '.safetensors':
+            return read_safetensors(path)
+        with torch.serialization.safe_globals([Namespace]):  # 3DETR stores its options as one.
+            return torch.load(path, map_location='cpu', weights_only=True)
+    except (UserError, PermissionError):
+        raise
+    except pickle.UnpicklingError as error:
+        raise UserError(f'{path}: not a checkpoint of tensors and plain data') from error
+    except Exception as error:  # A damaged file can raise almost anything.
+        raise UserError(f'{path}: truncated, damaged or not a checkpoint') from error
 
 
 def load_weights(model: nn.Module, checkpoint: dict, path: str | Path) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from jinja2 import Environment
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -25,24 +26,22 @@ class Picture:
     @classmethod
     def of_pixels(cls, caption: str, rgb: np.ndarray, format: str = 'png') -> 'Picture':
         """From (H, W, 3) bytes. ``jpeg`` suits a page of many photographs."""
-        buffer = BytesIO()
-        Image.fromarray(rgb).save(buffer, format)
-        return cls(caption, _data_address(buffer, format))
+        content = base64.b64encode(encode_image(rgb, format)).decode()
+        return cls(caption, f'data:image/{format};base64,{content}')
 
     @classmethod
     def of_figure(cls, caption: str, figure: Figure) -> 'Picture':
-        buffer = BytesIO()
-        figure.savefig(buffer, format='png')
-        return cls(caption, _data_address(buffer, 'png'))
+        return cls.of_pixels(caption, figure_pixels(figure))
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, then whichever it has of a paragraph, a table and a grid of pictures.
+    """A heading, then whichever it has of a paragraph, a table, pictures and a viewer.
 
     Attributes:
         table: Rows of cells, the first row being the header.
         columns: Pictures in each row of the grid.
+        viewer: A document from ``rotatable_cloud``. It runs in a sandbox, apart from the page.
     """
 
     title: str
@@ -50,6 +49,7 @@ class Section:
     table: Sequence[Sequence[object]] = ()
     pictures: Sequence[Picture] = ()
     columns: int = 3
+    viewer: str = ''
 
 
 def write_page(path: str | Path, title: str, sections: Sequence[Section]) -> None:
@@ -59,5 +59,15 @@ def write_page(path: str | Path, title: str, sections: Sequence[Section]) -> Non
     write_bytes(path, page.encode(errors='replace'))  # file names need not be valid Unicode
 
 
-def _data_address(buffer: BytesIO, format: str) -> str:
-    return f'data:image/{format};base64,{base64.b64encode(buffer.getvalue()).decode()}'
+def encode_image(rgb: np.ndarray, format: str) -> bytes:
+    """The ``png`` or ``jpeg`` file of (H, W, 3) bytes."""
+    buffer = BytesIO()
+    Image.fromarray(rgb).save(buffer, format, quality=88, compress_level=3)
+    return buffer.getvalue()
+
+
+def figure_pixels(figure: Figure) -> np.ndarray:
+    """A figure as (H, W, 3) bytes."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3]

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.spatial.transform import Rotation
 
+from pimae.visualization.clouds import ADDED, draw_cloud, paint
 from pimae.visualization.page import Picture
 
 _IMAGE_WIDTH = 360
-# From the right and above, since the camera's own view would hide the depth.
-_VIEW = Rotation.from_euler('zx', [-25, 25], degrees=True)
+_VISIBLE, _HIDDEN = (0.55, 0.7, 0.95), (0.3, 0.8, 0.45)
 
 Curve = Sequence[tuple[float, float]]
 
@@ -28,36 +27,28 @@ def draw_curves(title: str, curves: Mapping[str, Curve], levels: Mapping[str, fl
     return Picture.of_figure(title, figure)
 
 
-def draw_images(image: np.ndarray, hidden: np.ndarray, rebuilt: np.ndarray) -> list[Picture]:
+def draw_images(
+    image: np.ndarray, hidden: np.ndarray, rebuilt: np.ndarray
+) -> dict[str, np.ndarray]:
     """An image (H, W, 3), the same without its ``hidden`` (H, W) pixels, and its reconstruction."""
     masked = np.where(hidden[..., None], np.uint8(225), image)
     zoom = max(_IMAGE_WIDTH // image.shape[1], 1)
-    return [
-        Picture.of_pixels(caption, pixels.repeat(zoom, 0).repeat(zoom, 1))
-        for caption, pixels in (
-            ('Image', image),
-            ('Visible patches', masked),
-            ('With the predicted patches', rebuilt),
-        )
-    ]
+    pictures = {'Image': image, 'Visible patches': masked, 'With the predicted patches': rebuilt}
+    return {caption: rgb.repeat(zoom, 0).repeat(zoom, 1) for caption, rgb in pictures.items()}
 
 
-def draw_clouds(visible: np.ndarray, hidden: np.ndarray, predicted: np.ndarray) -> list[Picture]:
+def draw_clouds(
+    visible: np.ndarray, hidden: np.ndarray, predicted: np.ndarray
+) -> dict[str, np.ndarray]:
     """The points (N, 3) of visible groups, alone and with the true and predicted hidden ones."""
-    across = _VIEW.apply(np.concatenate([visible, hidden]))[:, ::2]
-    pictures = []
-    for caption, added, colour in (
-        ('Cloud, with the hidden groups in green', hidden, '#2e9e5b'),
-        ('Visible groups', hidden[:0], 'none'),
-        ('With the predicted groups in orange', predicted, '#e8710a'),
-    ):
-        figure = Figure((4.4, 3.0))
-        axes = figure.add_axes((0, 0, 1, 1), aspect='equal')
-        axes.set_axis_off()
-        axes.update_datalim(across)
-        axes.autoscale_view()
-        axes.autoscale(False)  # the same view in all three
-        for points, shade in ((visible, '#37527a'), (added, colour)):
-            axes.scatter(*_VIEW.apply(points)[:, ::2].T, s=6, color=shade, linewidths=0)
-        pictures.append(Picture.of_figure(caption, figure))
-    return pictures
+    seen = paint(visible, _VISIBLE)
+    whole, rebuilt = (
+        np.vstack([seen, paint(hidden, _HIDDEN)]),
+        np.vstack([seen, paint(predicted, ADDED)]),
+    )
+    clouds = {
+        'Cloud, with the hidden groups in green': whole,
+        'Visible groups': seen,
+        'With the predicted groups in orange': rebuilt,
+    }
+    return {caption: draw_cloud(cloud, framed=whole) for caption, cloud in clouds.items()}
