@@ -21,7 +21,7 @@ def test_the_demo_learns_and_writes_a_self_contained_report(tmp_path, capsys):
     assert scores['Image'][0] < 0.95 * scores['Image'][1]
     assert scores['Point'][0] < 0.7 * scores['Point'][1]
     sources = re.findall(r'(?:src|href)="([^"]{10})', (tmp_path / 'report.html').read_text())
-    assert sources == ['data:image'] * (3 + 4 * 6)
+    assert sources == ['data:image'] * (3 + 5 * 6)
     assert (tmp_path / 'final.pth').is_file()
 
 

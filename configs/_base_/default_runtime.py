@@ -6,6 +6,7 @@ default_hooks = dict(
     checkpoint=dict(type='pimae.CheckpointHook', interval=1, max_keep_ckpts=2),
     epoch_seed=dict(type='pimae.EpochSeedHook'),
     reuse_memory=dict(type='pimae.ReuseMemoryHook'),
+    pictures=dict(type='pimae.PictureHook'),
     sync_buffers=dict(type='SyncBuffersHook'),  # every rank validates the model that is saved
 )
 env_cfg = dict(

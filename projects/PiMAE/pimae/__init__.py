@@ -3,14 +3,29 @@
 from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pimae import compat
 from pimae.errors import UserError
 
+if TYPE_CHECKING:
+    from pimae.inference import Predictor
+
 __version__ = '0.1.0'
-__all__ = ['UserError', 'config_path', 'list_configs']
+__all__ = ['UserError', 'config_path', 'list_configs', 'load']
 
 compat.install()
+
+
+def load(source: str | Path, device: str | None = None) -> 'Predictor':
+    """The trained model in a checkpoint of any task. Nothing in the file is run or imported.
+
+    Args:
+        device: By default the GPU, if there is one.
+    """
+    from pimae import inference
+
+    return inference.load(source, device)
 
 
 def _config_root() -> Path:

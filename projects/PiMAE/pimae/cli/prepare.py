@@ -33,18 +33,24 @@ def _add_kind(
     return parser
 
 
-def _add_rgbd(parser: argparse.ArgumentParser) -> None:
+def add_camera_options(parser: argparse.ArgumentParser) -> None:
+    """The options that turn a depth image into an upright cloud. Those not given stay absent."""
     add = partial(parser.add_argument, default=argparse.SUPPRESS)
-    add('--intrinsics', metavar='X', help='fx,fy,cx,cy or a file; default: camera files in SRC')
+    add('--intrinsics', metavar='X', help='fx,fy,cx,cy or a file; default: files among the frames')
     add('--depth-unit', metavar='U', type=_depth_unit, help="metres per step (0.001), or 'sunrgbd'")
+    add('--gravity', metavar='X,Y,Z', type=_vector, help='down, for a fixed camera (level: 0,1,0)')
+    add('--world-gravity', metavar='X,Y,Z', type=_vector, help="down, in the poses' world")
+    add('--max-depth', metavar='M', type=float, help='leave out farther pixels; default: 20')
+
+
+def _add_rgbd(parser: argparse.ArgumentParser) -> None:
+    add_camera_options(parser)
+    add = partial(parser.add_argument, default=argparse.SUPPRESS)
     add('--color', metavar='GLOB', help='the colour images, relative to SRC')
     add('--depth', metavar='GLOB', help='the depth images, relative to SRC')
     add('--labels', metavar='F', type=Path, help='a table of boxes, or a labelCloud folder')
     add('--label-frame', choices=('cloud', 'camera'), help='the frame that the labels are in')
     add('--val-fraction', metavar='F', type=float, help='share held out; default: 0.1')
-    add('--gravity', metavar='X,Y,Z', type=_vector, help='down, for a fixed camera (level: 0,1,0)')
-    add('--world-gravity', metavar='X,Y,Z', type=_vector, help="down, in the poses' world")
-    add('--max-depth', metavar='M', type=float, help='leave out farther pixels; default: 20')
     add('--ply', action='store_true', help='also write clouds to label, in OUT/ply')
     parser.set_defaults(run=_rgbd)
 

@@ -29,12 +29,16 @@ def as_array(value: Any, shape: tuple[int, ...], where: object) -> np.ndarray:
 
 def read_npy(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     """The array of a ``.npy`` file, checked as by ``as_array``. Pickled objects are refused."""
+    return as_array(read_any_npy(path), shape, path)
+
+
+def read_any_npy(path: Path) -> np.ndarray:
+    """The array of a ``.npy`` file, whatever its shape and values."""
     try:
         # Mapped, so that a damaged header cannot ask for more memory than the file holds.
-        array = np.array(np.lib.format.open_memmap(path, mode='r'))
+        return np.array(np.lib.format.open_memmap(path, mode='r'))
     except (ValueError, SyntaxError, OverflowError) as error:
         raise UserError(f'{path}: not a .npy file of numbers ({error})') from None
-    return as_array(array, shape, path)
 
 
 def read_mat(path: Path, name: str) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from pimae.errors import UserError
 
@@ -43,11 +43,13 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
         raise UserError(f'{path}: cannot be read as an image ({error})') from error
 
 
-def read_color(path: str | Path) -> np.ndarray:
-    """The (H, W, 3) uint8 RGB pixels as they are stored: EXIF orientation is not applied."""
+def read_color(path: str | Path, upright: bool = False) -> np.ndarray:
+    """The (H, W, 3) uint8 RGB pixels as they are stored or, if ``upright``, as EXIF turns them."""
     with open_image(path) as image:
         if image.mode[0] in 'IF':
             raise UserError(f'{path}: one channel of over 8 bits, so depth rather than colour')
+        if upright:
+            ImageOps.exif_transpose(image, in_place=True)
         return np.array(image if image.mode == 'RGB' else image.convert('RGB'))
 
 
@@ -65,9 +67,14 @@ def read_depth(path: str | Path, unit: float | str) -> np.ndarray:
                 "Save the sensor's one-channel 16-bit values, not a preview"
             )
         steps = np.asarray(image)
+    return depth_in_metres(steps, unit, path)
+
+
+def depth_in_metres(steps: np.ndarray, unit: float | str, where: object) -> np.ndarray:
+    """As ``read_depth``, for the (H, W) values of an image that ``where`` names."""
     if unit == 'sunrgbd':
         if steps.dtype.kind == 'f':
-            raise UserError(f"{path}: holds floats, but SUN RGB-D's depth is 16-bit integers")
+            raise UserError(f"{where}: holds floats, but SUN RGB-D's depth is 16-bit integers")
         steps = steps.astype(np.uint16)
         millimetres = (steps >> 3) | (steps << 13)
         # The toolbox keeps farther points, at its largest range.

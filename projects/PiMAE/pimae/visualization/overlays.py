@@ -9,10 +9,17 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
 from pimae.io.boxes import box_edges, project_edges
+from pimae.visualization.maps import fit_image
 
 _WIDTH = 640
 _MAX_POINTS = 12_000
-_COLORS = ('#ff2d55', '#00e5ff', '#ffffff', '#ff7bff', '#ffb000')
+BOX_COLORS = ('#ff2d55', '#00e5ff', '#ffffff', '#ff7bff', '#ffb000')
+
+
+def height_colors(xyz: np.ndarray) -> np.ndarray:
+    """(N, 3) colours of points (N, 3), from blue (low) to red (high)."""
+    low, high = np.percentile(xyz[:, 2], (1, 99)) if len(xyz) else (0, 1)
+    return colormaps['turbo'](0.08 + 0.84 * (xyz[:, 2] - low) / max(high - low, 1e-6))[:, :3]
 
 
 def _thin(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -20,8 +27,7 @@ def _thin(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     xyz = points[:: len(points) // _MAX_POINTS + 1, :3].astype(float)
     xyz = xyz[np.isfinite(xyz).all(1)]
     xyz = xyz[xyz[:, 2].argsort()]
-    low, high = np.percentile(xyz[:, 2], (1, 99)) if len(xyz) else (0, 1)
-    return xyz, colormaps['turbo'](0.08 + 0.84 * (xyz[:, 2] - low) / max(high - low, 1e-6))[:, :3]
+    return xyz, height_colors(xyz)
 
 
 def draw_on_image(
@@ -43,9 +49,8 @@ def draw_on_image(
     Returns:
         (h, w, 3) uint8, 640 pixels along its longer side.
     """
-    scale = _WIDTH / max(color.shape[:2])
-    width, height = (max(round(side * scale), 1) for side in color.shape[1::-1])
-    canvas = np.array(Image.fromarray(color).resize((width, height)))
+    canvas, scale = fit_image(color, _WIDTH), _WIDTH / max(color.shape[:2])
+    height, width = canvas.shape[:2]
     camera = np.array([[scale, 0, scale / 2], [0, scale, scale / 2], [0, 0, 1]]) @ camera
 
     xyz, tints = _thin(points)
@@ -56,10 +61,25 @@ def draw_on_image(
         at = (rows + down).clip(max=height - 1), (columns + right).clip(max=width - 1)
         canvas[at] = 0.35 * canvas[at] + 0.65 * 255 * tints[shown]
 
+    return _with_outlines(canvas, [project_edges(box_edges(box), camera) for box in boxes], names)
+
+
+def draw_boxes_2d(color: np.ndarray, boxes: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """As ``draw_on_image``, for (T, 4) left, top, right and bottom in pixels."""
+    corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2) * _WIDTH / max(color.shape[:2])
+    edges = np.stack([corners, np.roll(corners, 1, axis=1)], axis=2)
+    return _with_outlines(fit_image(color, _WIDTH), list(edges), names)
+
+
+def _with_outlines(
+    canvas: np.ndarray, outlines: list[np.ndarray], names: Sequence[str]
+) -> np.ndarray:
+    """Each outline is the (E, 2, 2) pixels at the ends of its edges."""
     image = Image.fromarray(canvas)
+    width, height = image.size
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(15)
-    for index, (box, name) in enumerate(zip(boxes, names, strict=True)):
-        edges, tint = project_edges(box_edges(box), camera), _COLORS[index % len(_COLORS)]
+    for index, (edges, name) in enumerate(zip(outlines, names, strict=True)):
+        tint = BOX_COLORS[index % len(BOX_COLORS)]
         for edge in edges[(abs(edges) < 1e6).all((1, 2))]:
             draw.line(edge.ravel().tolist(), tint, width=2)
         if len(edges):

@@ -44,8 +44,24 @@ def read_capture(
 ) -> Capture:
     """Back-project a frame. ``unit`` is as for ``read_depth``; ``name`` seeds the sampling."""
     depth = read_depth(depth_path, unit)
+    color, image_up = read_like(color_path, depth.shape)
+    return make_capture(
+        color, depth, image_up, calibration, max_depth, name, color_path, depth_path
+    )
+
+
+def make_capture(
+    color: np.ndarray,
+    depth: np.ndarray,
+    image_up: np.ndarray,
+    calibration: Calibration,
+    max_depth: float,
+    name: str,
+    color_path: Path,
+    depth_path: Path,
+) -> Capture:
+    """As ``read_capture``, for pixels and metres in memory. The paths only go into messages."""
     too_far = _drop_far(depth, max_depth, depth_path)
-    color, image_up = _read_like(color_path, depth.shape)
     height, width = color.shape[:2]
     calibration.color.check_image(width, height, color_path)
     intrinsics = calibration.color.matrix
@@ -86,7 +102,7 @@ def _same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
     return abs(a[0] * b[1] / (a[1] * b[0]) - 1) <= 0.01
 
 
-def _read_like(path: Path, depth_shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def read_like(path: Path, depth_shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The colour image and its upright direction, turned by its EXIF tag only if the depth was."""
     with open_image(path) as image:
         tag, stored = orientation(image), (image.height, image.width)

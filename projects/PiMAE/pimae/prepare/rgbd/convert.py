@@ -17,7 +17,7 @@ from pimae.prepare.indoor import Frame, Objects, write_indoor_set
 from pimae.prepare.levelling import find_up, level_rotation
 from pimae.prepare.objects import image_box, upright_box
 from pimae.prepare.rgbd import names
-from pimae.prepare.rgbd.capture import read_capture
+from pimae.prepare.rgbd.capture import Capture, read_capture
 from pimae.prepare.rgbd.names import Key
 from pimae.prepare.rgbd.options import Options
 from pimae.prepare.rgbd.pairing import Pair, pair_images
@@ -44,7 +44,7 @@ def prepare_rgbd(source: Path, out: Path, options: Options) -> None:
     pairing = pair_images(source, files, options.color, options.depth)
     pairs = pairing.pairs
     labels, strays = _labels_by_frame(options.labels, pairs) if options.labels else ({}, [])
-    converter = _Converter(source, Sidecars(source, files, pairs), labels, options)
+    converter = Converter(source, Sidecars(source, files, pairs), labels, options)
     converter.check(pairs)
     counted = [not labels or pair.key in labels for pair in pairs]
     held_out = hold_out([pair.recording for pair in pairs], counted, options.val_fraction)
@@ -79,7 +79,9 @@ def _labels_by_frame(path: Path, pairs: list[Pair]) -> tuple[dict[Key, list[Labe
     return labels, strays
 
 
-class _Converter:
+class Converter:
+    """Knows each frame's camera, its upward direction and its labels."""
+
     def __init__(
         self, source: Path, sidecars: Sidecars, labels: dict[Key, list[Label]], options: Options
     ) -> None:
@@ -102,7 +104,7 @@ class _Converter:
         faults = []
         for pair in pairs[:: len(pairs) // 100 + 1]:
             try:
-                self._calibration(pair)
+                self.calibration(pair)
                 return
             except UserError as error:
                 faults.append(str(error))
@@ -122,7 +124,8 @@ class _Converter:
         ]
         return Task(pair.name, split, partial(self._convert, pair), inputs, str(settings))
 
-    def _calibration(self, pair: Pair) -> tuple[Calibration, float | str]:
+    def calibration(self, pair: Pair) -> tuple[Calibration, float | str]:
+        """A frame's cameras and depth unit, from the options or else from the files."""
         calibration = self.given or self.sidecars.calibration(pair)
         unit = self.options.depth_unit or calibration.depth_unit
         if unit is None:
@@ -144,12 +147,11 @@ class _Converter:
             return None, None
         return unit_vector(-world_down @ rotation, pair.name), 'pose'
 
-    def _convert(self, pair: Pair) -> Frame:
-        color_path, depth_path = self.source / pair.color, self.source / pair.depth
-        calibration, unit = self._calibration(pair)
-        color, points, image_up, too_far = read_capture(
-            color_path, depth_path, calibration, unit, self.options.max_depth, pair.name
-        )
+    def level(
+        self, pair: Pair, capture: Capture, calibration: Calibration
+    ) -> tuple[np.ndarray, dict]:
+        """Turn the capture's points upright in place. Returns the (3, 3) rotation, and notes."""
+        _, points, image_up, too_far = capture
         floor = find_up(points[:, :3], image_up)
         up, levelling = self._stated_up(pair)
         warnings = ['distortion'] if calibration.color.distorted else []
@@ -159,15 +161,24 @@ class _Converter:
         elif up is not None and floor is not None and up @ floor < np.cos(np.radians(15)):
             warnings.append('floor')
         notes = {
-            'source': pair.color.as_posix(),
             'levelling': levelling,
-            'depth_unit': unit,
             'median_depth': round(float(np.median(points[:5000, 2])), 3),
             'too_far': too_far,
             'warnings': warnings,
         }
         rotation = level_rotation(image_up if up is None else up)
         points[:, :3] = np.einsum('ij,jn->in', rotation, points[:, :3].T.copy()).T
+        return rotation, notes
+
+    def _convert(self, pair: Pair) -> Frame:
+        color_path, depth_path = self.source / pair.color, self.source / pair.depth
+        calibration, unit = self.calibration(pair)
+        capture = read_capture(
+            color_path, depth_path, calibration, unit, self.options.max_depth, pair.name
+        )
+        color, points = capture.color, capture.points
+        rotation, notes = self.level(pair, capture, calibration)
+        notes |= {'source': pair.color.as_posix(), 'depth_unit': unit}
         camera = make_camera(calibration.color.matrix, rotation)
         objects = self._objects(pair, rotation, camera, color.shape[:2])
         files = {f'ply/{pair.name}.ply': encode_ply(points)} if self.options.ply else {}
