@@ -1,6 +1,5 @@
 """mmdet's ResNet with ImageNet weights from the Hugging Face hub or from a file."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +9,8 @@ from mmengine.logging import print_log
 from torch import Tensor
 
 from pimae.errors import UserError
+from pimae.io.weights import find_weights
 from pimae.registry import MODELS
-
-_HUB_FILE = 'model.safetensors'
-_FILE_ENDINGS = ('.safetensors', '.pth', '.pt', '.bin')
-
-
-def _find(weights: str) -> Path:
-    """The file that ``weights`` names, or else the hub's file, downloaded once."""
-    path = Path(weights).expanduser()
-    if path.is_dir():
-        path /= _HUB_FILE
-    if path.is_file():
-        return path
-    if path.suffix in _FILE_ENDINGS or not re.fullmatch(r'\w[\w.-]*/[\w.-]+', weights):
-        raise UserError(f'{path}: no such file of ResNet weights')
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(weights, _HUB_FILE))
-    except Exception as error:  # The errors of its HTTP client differ between its versions.
-        raise UserError(
-            f'{weights}: could not be downloaded ({type(error).__name__}). Fetch '
-            f'https://huggingface.co/{weights}/resolve/main/{_HUB_FILE} and give its path with '
-            '--cfg-options model.backbone.weights=FILE'
-        ) from error
 
 
 def _read(path: Path) -> dict[str, Tensor]:
@@ -70,7 +46,8 @@ class ResNet(host.ResNet):
             print_log('The ResNet starts from random weights, as weights=None.', 'current')
             return
         unused = ('fc.', *(f'layer{stage}.' for stage in range(self.num_stages + 1, 5)))
-        stored = {k: v for k, v in _read(_find(self.weights)).items() if not k.startswith(unused)}
+        file = find_weights(self.weights, 'with --cfg-options model.backbone.weights=FILE')
+        stored = {k: v for k, v in _read(file).items() if not k.startswith(unused)}
         try:
             self.load_state_dict(stored)
         except RuntimeError as error:
@@ -82,6 +59,8 @@ class ResNet(host.ResNet):
         print_log(f'Loaded {len(stored)} tensors into the ResNet from {self.weights}.', 'current')
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        """The maps of ``out_indices`` for images (B, 3, H, W), channels last in memory."""
-        # Convolutions and pooling are quickest in this layout, on a CPU too.
-        return super().forward(x.contiguous(memory_format=torch.channels_last))
+        """The maps of ``out_indices`` for images (B, 3, H, W)."""
+        # Channels last is the quickest layout, but on a CPU torch 2.13 corrupts memory in the
+        # gradient of a strided 1 x 1 convolution that has only a few channels.
+        layout = torch.contiguous_format if self.base_channels % 16 else torch.channels_last
+        return super().forward(x.contiguous(memory_format=layout))
