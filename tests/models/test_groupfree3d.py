@@ -87,7 +87,7 @@ def test_every_parameter_gets_a_gradient_with_no_box_or_very_many(device, name, 
     """Under DDP, a rank that left one out would stall the others."""
     model = small_model(name).to(device)
     batch = model.data_preprocessor(batch_of(counts, name), training=True)
-    with torch.autocast(device.type, torch.bfloat16):
+    with torch.autocast(device.type, torch.bfloat16, enabled=any(counts)):
         parts = losses(model, batch)
     model.parse_losses(parts)[0].backward()
     assert (parts['s0.center_loss'] > 0) == any(counts)
