@@ -49,6 +49,7 @@ default_hooks = dict(
     checkpoint=dict(max_keep_ckpts=2),
     epoch_seed=dict(type='pimae.EpochSeedHook'),
     reuse_memory=dict(type='pimae.ReuseMemoryHook'),
+    pictures=dict(type='pimae.PictureHook'),
     sync_buffers=dict(type='SyncBuffersHook'),
 )
 visualizer = dict(vis_backends=[dict(type='LocalVisBackend'), dict(type='TensorboardVisBackend')])

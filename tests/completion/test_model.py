@@ -166,22 +166,26 @@ def test_each_config_takes_a_step(name, bf16, device):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, 'transformers', None)
-    with pytest.raises(UserError, match=r'pimae\[transformers\]'):
+    with pytest.raises(UserError, match=r'pimae\[optional\]'):
         MODELS.build(apis.load_config('obitonet/base').model.network.image)
 
 
 @pytest.mark.parametrize('kind', ['ViT', 'ViTMAE'])
 def test_hub_encoders_keep_every_patch_in_its_place(kind, tmp_path):
-    transformers = pytest.importorskip('transformers', reason='needs the transformers extra')
-    config = getattr(transformers, f'{kind}Config')(
+    transformers = pytest.importorskip('transformers', reason='needs transformers (optional)')
+    sizes = dict(
         hidden_size=16, num_hidden_layers=0, num_attention_heads=2, image_size=32, patch_size=8
     )
+    config = getattr(transformers, f'{kind}Config')(**sizes)
     getattr(transformers, f'{kind}Model')(config).save_pretrained(tmp_path)
-    encoder = MODELS.build(
-        dict(type='pimae.HubImageGrid', name=str(tmp_path), mean=[0.5] * 3, std=[0.5] * 3)
-    )
+    stated = dict(type='pimae.HubImageGrid', name=str(tmp_path), mean=[0.5] * 3, std=[0.5] * 3)
+    with pytest.raises(UserError, match="'hidden_size': 16"):
+        MODELS.build(stated)
+    stated['architecture'] = dict(model_type=config.model_type, **sizes)
+    encoder, bare = MODELS.build(stated), MODELS.build(stated | dict(name=None))
+    bare.load_state_dict(encoder.state_dict())
     images = torch.rand(1, 3, 24, 32).repeat(2, 1, 1, 1)
     images[1, :, 8:16, 24:] = 0
     before, after = encoder(images)
-    assert before.shape == (3, 4, 16)
+    assert before.shape == (3, 4, 16) and torch.equal(bare.eval()(images)[0], before)
     assert ((before - after).abs().amax(2) > 1e-4).nonzero().tolist() == [[1, 3]]

@@ -23,7 +23,7 @@ def small_config(task):
     if task == '3detr':
         cfg.model.test_cfg.min_score = 0
     if task == 'detr':
-        cfg.model.backbone.update(base_channels=4)
+        cfg.model.backbone.update(base_channels=4, weights=None)
         cfg.model.neck.in_channels = [16]
     return cfg
 

@@ -90,7 +90,7 @@ def test_pictures_put_things_where_they_are():
     assert green[0] < blue[0] < red[0] and red[1] < blue[1] < green[1]
 
 
-@pytest.mark.parametrize('task', ['pretrain', '3detr', 'obitonet'])
+@pytest.mark.parametrize('task', ['pretrain', '3detr', 'detr', 'obitonet'])
 def test_validation_sends_a_picture_and_draws_no_random_number(task, few_rooms, tmp_path):
     cfg = small_config(task)
     runner = apis.build_trainer(cfg, data=few_rooms, work_dir=tmp_path)

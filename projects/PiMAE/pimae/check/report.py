@@ -6,6 +6,7 @@ import numpy as np
 
 from pimae.check.frames import Result, load
 from pimae.check.samples import Fault, Sample
+from pimae.visualization.clouds import outlines, paint, rotatable_cloud, thin
 from pimae.visualization.overlays import draw_on_image, top_view
 from pimae.visualization.page import Picture, Section, write_page
 
@@ -37,6 +38,9 @@ def write_report(
     ):
         if pictures := [picture for pair in chosen for picture in _pictures(*pair)]:
             sections.append(Section(title, _LEGEND, pictures=pictures, columns=2))
+    if spread and (points := load(spread[0], [])[1]) is not None:
+        scene = np.vstack([paint(thin(points[:, :3])), outlines(spread[0].boxes)])
+        sections.append(Section('The first of those frames', viewer=rotatable_cloud(scene)))
     write_page(path, f'Check of {root}', sections)
 
 

@@ -29,7 +29,8 @@ class _ProgressBar(Hook):
 def run_demo(out: Path, frames: int = 400, epochs: int | None = None) -> None:
     """Write ``final.pth`` and ``report.html`` into ``out``, continuing an earlier demo there."""
     prepare_rooms(out / 'rooms', frames, seed=0)
-    cfg = apis.load_config('pimae/pretrain_demo', {'log_level': 'ERROR'})
+    options = {'log_level': 'ERROR', 'default_hooks.pictures.frames': 0}  # The report has them.
+    cfg = apis.load_config('pimae/pretrain_demo', options)
     runner = apis.build_trainer(cfg, data=out / 'rooms', work_dir=out, epochs=epochs, resume=True)
     runner.register_hook(_ProgressBar())
     runner.train()

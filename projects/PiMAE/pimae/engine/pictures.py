@@ -43,7 +43,7 @@ class PictureHook(Hook):
     def after_val_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        if batch_idx or runner.rank:
+        if batch_idx or runner.rank or not self.frames:
             return
         model, outputs = bare_model(runner), outputs[: self.frames]
         if isinstance(model, PiMAE):

@@ -66,7 +66,7 @@ def vetted(node: Any) -> Any:
                 "checkpoint. Register your own in pimae.registry, and name it 'pimae.X'"
             )
     copy = ConfigDict({k: vetted(v) for k, v in node.items() if k not in _INITIAL_WEIGHTS})
-    if copy.get('type') == 'pimae.HubImageGrid':
+    if copy.get('type') == 'pimae.HubImageGrid':  # It would fetch what the name points to.
         copy['name'] = None
     return copy
 

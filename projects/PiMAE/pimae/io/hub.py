@@ -5,16 +5,21 @@ from typing import Any
 from pimae.errors import UserError
 
 
+def import_transformers(wanted: object) -> Any:
+    """The library, or a ``UserError`` that names what was ``wanted`` of it."""
+    try:
+        import transformers
+    except ImportError:
+        raise UserError(f"{wanted}: needs transformers: pip install 'pimae[optional]'") from None
+    return transformers
+
+
 def load_from_hub(auto_class: str, name: str, **options: Any) -> Any:
     """``transformers.<auto_class>.from_pretrained`` of a repository name or a folder.
 
     Code that comes with a model is never run.
     """
-    try:
-        import transformers
-    except ImportError:
-        raise UserError(f"{name}: needs transformers: pip install 'pimae[transformers]'") from None
-    loader = getattr(transformers, auto_class)
+    loader = getattr(import_transformers(name), auto_class)
     try:
         return loader.from_pretrained(name, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pimae.errors import UserError
-from pimae.io.hub import load_from_hub
+from pimae.io.hub import import_transformers, load_from_hub
 from pimae.models.backbones.pimae import ImageEncoder
 from pimae.registry import MODELS
 
@@ -17,6 +17,11 @@ _HUB_OPTIONS: dict[str, dict] = {
     'vit': dict(add_pooling_layer=False),
     'vit_mae': dict(mask_ratio=0.0),
 }
+# All that a trained model's config must say of it. Other keys can name code to download.
+_ARCHITECTURE = (
+    *('model_type', 'hidden_size', 'num_hidden_layers', 'num_attention_heads', 'intermediate_size'),
+    *('image_size', 'patch_size', 'hidden_act', 'layer_norm_eps', 'qkv_bias'),
+)
 
 
 def _normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
@@ -38,21 +43,49 @@ class PiMAEImageGrid(nn.Module):
         return self.encoder(patches).unflatten(1, (patches.rows, patches.columns))
 
 
+def _check_architecture(name: str, stated: Any) -> None:
+    found = load_from_hub('AutoConfig', name)
+    if (kind := found.model_type) not in _HUB_OPTIONS:
+        raise UserError(f'{name}: a {kind} model, but the image encoder is a ViT or a ViTMAE')
+    other = {k: getattr(found, k) for k in _ARCHITECTURE if getattr(found, k) != getattr(stated, k)}
+    if other:
+        raise UserError(
+            f"{name}: add {other} to the image encoder's architecture in the config, so that the "
+            'trained model can be built without it'
+        )
+
+
 @MODELS.register_module()
 class HubImageGrid(nn.Module):
     """A pre-trained ViT or ViTMAE, without its CLS token.
 
     Args:
-        name: A Hugging Face repository, or a folder.
+        name: A Hugging Face repository, or a folder. ``None`` reads nothing, for a trained model.
         mean, std: The RGB statistics, on a scale of 0 to 1, that it was trained with.
+        architecture: Where its ``transformers`` config differs from that of ViT-Base.
     """
 
-    def __init__(self, name: str, mean: Sequence[float], std: Sequence[float]):
+    def __init__(
+        self,
+        name: str | None,
+        mean: Sequence[float],
+        std: Sequence[float],
+        architecture: dict | None = None,
+    ):
         super().__init__()
-        kind = load_from_hub('AutoConfig', name).model_type
-        if kind not in _HUB_OPTIONS:
-            raise UserError(f'{name}: a {kind} model, but the image encoder is a ViT or a ViTMAE')
-        self.vit = load_from_hub('AutoModel', name, **_HUB_OPTIONS[kind]).float()
+        stated = {'model_type': 'vit', **(architecture or {})}
+        kind = stated['model_type']
+        if kind not in _HUB_OPTIONS or stated.keys() - set(_ARCHITECTURE):
+            raise UserError(f'architecture: expected a vit or vit_mae, and keys of {_ARCHITECTURE}')
+        library = import_transformers(name or kind)
+        config = library.AutoConfig.for_model(**stated)
+        if name is None:
+            options = dict(_HUB_OPTIONS[kind])
+            config.update({key: options.pop(key) for key in [*options] if hasattr(config, key)})
+            self.vit = library.AutoModel.from_config(config, **options)
+        else:
+            _check_architecture(name, config)
+            self.vit = load_from_hub('AutoModel', name, **_HUB_OPTIONS[kind]).float()
         self.width = self.vit.config.hidden_size
         self.mean, self.std = mean, std
 
