@@ -168,7 +168,7 @@ def knn(queries: ndarray, points: ndarray, out: ndarray) -> None:
             # The closest bucket comes first, so that most others are ruled out.
             reach = np.int64(unfilled >> 32)
             for turn in range(count):
-                bucket = closest + turn - (count if closest + turn >= count else 0)
+                bucket = int(closest) + turn - (count if closest + turn >= count else 0)
                 if bound_bits[bucket] > reach:
                     continue
                 for j in range(BUCKET):
