@@ -1,5 +1,7 @@
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from mmcv.ops import multi_scale_deform_attn as host
 
 
@@ -15,3 +17,17 @@ def test_the_gpu_route_runs_without_a_compiled_kernel(device, dtype):
     assert sampled.item() == pytest.approx(0.75 * 4.5, abs=1e-5)
     sampled.sum().backward()
     assert values.grad.flatten().tolist() == pytest.approx([0.25, 0, 0, 0, 0.375, 0.375], abs=1e-5)
+
+
+@given(st.integers(0, 2**31), st.lists(st.tuples(*[st.integers(1, 5)] * 2), min_size=1, max_size=3))
+def test_the_cpu_route_equals_mmcvs_also_off_the_map(seed, shapes):
+    torch.manual_seed(seed)
+    shapes = torch.tensor(shapes)
+    values = torch.randn(2, shapes.prod(1).sum(), 3, 4).double().requires_grad_()
+    places = (2 * torch.rand(2, 5, 3, len(shapes), 2, 2).double() - 0.5).requires_grad_()
+    weights = torch.rand(places.shape[:-1]).double().requires_grad_()
+    ours, results = host.multi_scale_deformable_attn_pytorch, []
+    for function in (ours, ours.__wrapped__):
+        sums = function(values, shapes, places, weights)
+        results.append((sums, *torch.autograd.grad(sums.sin().sum(), (values, places, weights))))
+    torch.testing.assert_close(*results)

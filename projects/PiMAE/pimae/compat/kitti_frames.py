@@ -23,6 +23,12 @@ _BYSTANDER = {
 }
 
 
+def _widen(frame: dict) -> dict:
+    """The frame in float64, as every other mix of types costs seconds of compiling."""
+    keys = frame.keys() & {'bbox', 'alpha', 'score', 'location', 'dimensions', 'rotation_y'}
+    return frame | {key: np.ascontiguousarray(frame[key], np.float64) for key in keys}
+
+
 def repair(module: Any) -> None:
     evaluate, split = module.kitti_eval, module.get_split_parts
 
@@ -33,8 +39,8 @@ def repair(module: Any) -> None:
         current_classes: Any,
         eval_types: Sequence[str] = ('bbox', 'bev', '3d'),
     ) -> tuple[str, dict]:
-        frames = [frame if len(frame['name']) else _BYSTANDER for frame in gt_annos]
-        return evaluate(frames, dt_annos, current_classes, list(eval_types))
+        truth = [_widen(frame) if len(frame['name']) else _BYSTANDER for frame in gt_annos]
+        return evaluate(truth, list(map(_widen, dt_annos)), current_classes, list(eval_types))
 
     module.get_split_parts = lambda num, num_part: list(filter(None, split(num, num_part)))
     for name, function in list(vars(module).items()):
