@@ -1,5 +1,5 @@
 # ObitoNet/Base (the paper's table 1). What the paper leaves open follows its released code.
-_base_ = ['../_base_/default_runtime.py']
+_base_ = ['../_base_/datasets/paired_frames.py', '../_base_/default_runtime.py']
 
 _stack = dict(heads=6, ffn_width=3072, qkv_bias=False, drop_path=0.1)
 model = dict(
@@ -36,23 +36,11 @@ _dataset = dict(
     num_candidates=50000,
     num_points=16384,
 )
-_loader = dict(num_workers=0, collate_fn=dict(type='pimae.keep_batch'))
 total_batch_size = 64
-train_dataloader = dict(
-    batch_size=total_batch_size,
-    sampler=dict(type='DefaultSampler', shuffle=True),
-    batch_sampler=dict(type='pimae.FullBatches'),
-    dataset=dict(ann_file='sunrgbd_infos_train.pkl', variants=1, **_dataset),
-    **_loader,
-)
-val_dataloader = test_dataloader = dict(
-    batch_size=16,
-    sampler=dict(type='DefaultSampler', shuffle=False),
-    dataset=dict(ann_file='sunrgbd_infos_val.pkl', test_mode=True, **_dataset),
-    **_loader,
-)
+train_dataloader = dict(batch_size=total_batch_size, dataset=dict(variants=1, **_dataset))
+val_dataloader = test_dataloader = dict(batch_size=16, dataset=_dataset)
 val_evaluator = test_evaluator = dict(type='pimae.CompletionMetric')
-del _stack, _dataset, _loader
+del _stack, _dataset
 
 # No clipping: one norm over both networks would tie the points-only one to the other.
 optim_wrapper = dict(

@@ -83,6 +83,7 @@ def items(root, split):
 def test_each_photograph_gets_the_points_it_sees_and_scenes_stay_whole(tmp_path, capsys):
     for name in ('Barn', 'Truck'):
         write_scene(tmp_path / 'source', name)
+    (tmp_path / 'source/Barn/Barn.json').rename(tmp_path / 'source/Barn.JSON')
     assert prepare(tmp_path) == 0
     assert 'Barn: focal length 0.649' in capsys.readouterr().out
     assert [item['scene'] for item in items(tmp_path, 'val')] == ['Truck'] * 3
@@ -97,7 +98,8 @@ def test_each_photograph_gets_the_points_it_sees_and_scenes_stay_whole(tmp_path,
         u, v, depth = camera_from_depth2img(image['depth2img'])[:, :3] @ cloud[:, :3].T
         u, v = np.rint([u / depth, v / depth]).astype(int)
         color = read_color(tmp_path / 'out/sunrgbd_trainval/image' / image['img_path'])
-        assert np.abs(color[v, u] / 255 - cloud[:, 3:]).mean() < 0.02
+        for colors in (paint(points), cloud[:, 3:]):
+            assert np.abs(color[v, u] / 255 - colors).mean() < 0.02
     assert prepare(tmp_path) == 0
     assert prepare(tmp_path, '--val', 'Barn') != 0  # a different set
 
@@ -136,7 +138,7 @@ def test_without_poses_photographs_find_their_views_and_train_with_no_camera(tmp
 
 
 def test_the_clip_loader_gives_clips_own_image_embedding(tmp_path):
-    transformers = pytest.importorskip('transformers', reason='needs the transformers extra')
+    transformers = pytest.importorskip('transformers', reason='needs transformers (optional)')
     tower = dict(hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=2)
     config = transformers.CLIPConfig(text_config=tower, vision_config=tower, projection_dim=8)
     model, processor = transformers.CLIPModel(config).eval(), transformers.CLIPImageProcessor()

@@ -76,6 +76,8 @@ def prepare_tanks(
             pairs = _place(scene, scene.log, camera, load)
         how = 'likeness, as it has no .log' if scene.log is None else 'pose'
         print(f'{scene.name}: {len(pairs)} of {len(scene.photos)} photographs paired by {how}')
+        if scene.crop_file is None:
+            print(f'{scene.name}: there is no {scene.name}.json, so the scan is not cropped')
         shared = [
             file for file in (scene.scan, scene.log, scene.alignment, scene.crop_file) if file
         ]
@@ -91,13 +93,13 @@ def _find_scenes(source: Path) -> list[_Scene]:
     files = list_files(source)
 
     def named(*names: str) -> Path | None:
-        found = [file for file in files if file.name in names]
+        found = [file for file in files if file.name.lower() in map(str.lower, names)]
         if len(found) > 1:
             raise UserError(f'{found[0]} and {found[1]}: a scene has only one of these')
         return next(iter(found), None)
 
     scenes = []
-    for name in sorted({file.stem for file in files if file.suffix == '.ply'}):
+    for name in sorted({file.stem for file in files if file.suffix.lower() == '.ply'}):
         photos = tuple(
             file
             for file in files
@@ -175,15 +177,17 @@ def _convert(scene: _Scene, pair: _Pair, name: str, load: Callable[[_Scene], Sca
         shot = Shot(pair.camera.matrix, pair.pose, height, width)
     else:
         shot = Shot(centred(pair.camera, height, width), pair.pose, height, width)
-    indices = scan.seen(shot)[0]
+    indices, pixels = scan.seen(shot)
     if len(indices) < MIN_POINTS:
         raise UserError(f'{pair.photo}: sees {len(indices)} points; {MIN_POINTS} are needed')
-    indices = indices[sample_indices(len(indices), name)]
+    chosen = sample_indices(len(indices), name)
+    indices, (u, v) = indices[chosen], pixels[:, chosen]
     points = (OPTICAL_TO_CLOUD @ shot.optical(scan.points[indices])).T
     to_scan = pair.pose.copy()
     to_scan[:3, :3] = pair.pose[:3, :3] @ OPTICAL_TO_CLOUD.T
     notes = dict(scene=scene.name, posed=pair.similarity is None, to_scan=to_scan.tolist())
+    colors = color[v, u]  # As in any indoor set, a point has the colour of its pixel.
     if pair.similarity is not None:
-        notes['similarity'] = pair.similarity
-    cloud = np.hstack([points, scan.colors[indices] / 255])
+        notes['similarity'], colors = pair.similarity, scan.colors[indices]
+    cloud = np.hstack([points, colors / 255])
     return Frame(encode_color(color, pair.photo), cloud, make_camera(shot.intrinsics), notes=notes)
