@@ -66,7 +66,13 @@ class _LabelledFrames(host.Det3DDataset):
                 for instance in item.get('instances', [])
                 if instance['bbox_label_3d'] in labels
             ]
-        return [self.parse_data_info(item) for item in items]
+            for instance in item['instances']:
+                self.num_ins_per_cat[instance['bbox_label_3d']] += 1
+        return items
+
+    def get_data_info(self, idx: int) -> dict:
+        """Parsed on demand: making and storing every frame's box tensors would slow the start."""
+        return self.parse_data_info(super().get_data_info(idx))
 
     def _match_classes(self, categories: dict[str, int]) -> dict[int, int]:
         """Map the file's labels to the model's."""

@@ -19,6 +19,7 @@ from pimae.visualization.clouds import rotatable_cloud
 from pimae.visualization.page import Picture, Section, write_page
 from pimae.visualization.pretraining import draw_curves
 
+_ROOMS_SHOWN = 3
 _LOSSES = {
     'loss_image': 'Image loss',
     'loss_points': 'Point loss',
@@ -56,7 +57,7 @@ def write_report(runner: Runner, path: Path) -> list[list[str]]:
         ),
         *(
             Section(f'Held-out room {index + 1}', pictures=_pictures(model, held_out, index))
-            for index in range(min(len(val), 3))
+            for index in range(min(len(val), _ROOMS_SHOWN))
         ),
         _inside(runner),
         Section(
@@ -119,14 +120,14 @@ def _pictures(model: Any, decoding: Decoding, index: int) -> list[Picture]:
 
 
 def _inside(runner: Runner) -> Section:
-    frame = runner.val_dataloader.dataset.frames[0]
+    frame = runner.val_dataloader.dataset.frames[:_ROOMS_SHOWN][-1]
     encoder = Encoder(runner.model, runner.cfg, classes=())
     features = encoder.predict(color=frame.image, points=frame.points, cloud_frame='upright')
     return Section(
         'Inside the encoder',
-        'The first held-out room with nothing masked: attention between the modalities in the last '
+        'The last of those rooms with nothing masked: attention between the modalities in the last '
         'shared block, from purple (none) to yellow, and features coloured by PCA.',
-        pictures=[Picture.of_pixels(*item, 'jpeg') for item in features.pictures().items()],
+        pictures=[Picture.of_pixels(k, rgb, 'jpeg') for k, rgb in features.pictures().items()],
         viewer=rotatable_cloud(features.scene()),
     )
 
@@ -140,5 +141,5 @@ def _motorcycle(sampling: Sampling) -> dict:
     depth = focal * baseline / (disparity[v, u] + disparity_offset)
     points = back_project(np.column_stack([u, v]), depth, camera).astype(np.float32)
     sample = sample_frame(image, np.ascontiguousarray(points), camera, sampling, seed=0)
-    images, clouds, camera = (torch.from_numpy(sample[k]) for k in ('images', 'points', 'camera'))
-    return dict(images=images[None], points=clouds[:1], camera=camera[None], indices=[0])
+    images, clouds, resized = (torch.from_numpy(sample[k]) for k in ('images', 'points', 'camera'))
+    return dict(images=images[None], points=clouds[:1], camera=resized[None], indices=[0])
