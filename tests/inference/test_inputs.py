@@ -12,6 +12,7 @@ from pimae.errors import UserError
 from pimae.inference.observation import Placement
 from pimae.io.clouds import read_cloud
 from pimae.io.ply import encode_ply
+from pimae.io.projection import read_camera
 from tests.prepare import scene
 
 ROWS = np.array([[1.5, -2, 3, 255, 0, 51], [0.25, 5, -6, 0, 102, 255]])
@@ -72,6 +73,16 @@ def test_a_damaged_cloud_is_named(name, content, message, tmp_path):
 def test_a_ply_far_from_the_origin_keeps_its_millimetres(tmp_path):
     (tmp_path / 'far.ply').write_bytes(encode_ply(np.array([[5e6 + 0.001, 2, 3, 0, 0, 1]])))
     assert read_cloud(tmp_path / 'far.ply').positions[0, 0] == 5e6 + 0.001
+
+
+def test_a_camera_file_is_read_by_rows(tmp_path):
+    camera, path = np.arange(12.0).reshape(3, 4), tmp_path / 'camera.txt'
+    for rows in (camera, camera.reshape(1, 12)):
+        np.savetxt(path, rows)
+        assert np.array_equal(read_camera(path), camera)
+    np.savetxt(path, camera.T)
+    with pytest.raises(UserError, match='camera.txt: expected a 3x4'):
+        read_camera(path)
 
 
 @given(st.integers(0, 1000))

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 import pimae
+from pimae.engine.pictures import PictureHook
 from pimae.errors import UserError
 from pimae.inference.attention import attention_weights, last_call
 from pimae.layers.transformer import Attention
@@ -87,6 +88,9 @@ def test_monocular_boxes_equal_the_data_sets(model, tmp_path):
     corners = result.centres[0] + signs * result.sizes[0] @ result.rotations[0].T
     assert np.ptp(corners, axis=0).min() > 0.01
     assert np.abs(corners[:, None] - boxes.corners[0].numpy()).max(2).min(0).max() < 1e-3
+
+    [logged] = PictureHook(min_score=0)._detections(sample, {}, 0, CLASSES)
+    assert np.array_equal(logged, result.pictures()['Boxes on the image'])
 
     with pytest.raises(UserError, match='needs --intrinsics or --camera'):
         detector.predict(color=image)

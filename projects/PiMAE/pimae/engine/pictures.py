@@ -53,7 +53,7 @@ class PictureHook(Hook):
             if isinstance(model, PiMAE):
                 pictures = [*draw_reconstruction(model, decoding, index).values()]
             elif isinstance(output, BaseDataElement):
-                classes = (runner.val_dataloader.dataset.metainfo or {}).get('classes')
+                classes = runner.val_dataloader.dataset.metainfo.get('classes', ())
                 pictures = self._detections(output, data_batch['inputs'], index, classes)
             else:
                 pictures = _completion(output) if 'completed' in output else []
@@ -61,25 +61,27 @@ class PictureHook(Hook):
                 runner.visualizer.add_image(f'val_{index}', tile(pictures), runner.iter)
 
     def _detections(self, sample: Any, inputs: Any, index: int, classes: Sequence[str]) -> list:
-        found = read_detections(sample, self.min_score)
-        labels, scores, boxes, boxes_2d = (x if x is None else x[:_MAX_BOXES] for x in found)
-        if isinstance(inputs, dict) and 'points' in inputs:
-            points = _cloud(inputs['points'][index][:, :3])
-            return [draw_cloud(np.vstack([paint(points), outlines(boxes)]), paint(points))]
+        labels, scores, boxes, boxes_2d = read_detections(sample, self.min_score)
         names = [f'{classes[i]} {score:.2f}' for i, score in zip(labels, scores, strict=True)]
-        color = read_color(sample.img_path, upright=boxes is None)
+        names = names[:_MAX_BOXES]
         if boxes is None:
-            return [draw_boxes_2d(color, boxes_2d, names)]
+            assert boxes_2d is not None
+            color = read_color(sample.img_path, upright=True)
+            return [draw_boxes_2d(color, boxes_2d[:_MAX_BOXES], names)]
+        boxes = boxes[:_MAX_BOXES]
+        if 'points' in inputs:
+            cloud = paint(_cloud(inputs['points'][index][:, :3]))
+            return [draw_cloud(np.vstack([cloud, outlines(boxes)]), framed=cloud)]
         camera = np.linalg.solve(sample.homography_matrix, sample.cam2img)
         camera[:, :3] = camera[:, :3] @ OPTICAL_TO_CLOUD.T
-        return [draw_on_image(color, camera, np.empty((0, 3)), boxes, names)]
+        return [draw_on_image(read_color(sample.img_path), camera, np.empty((0, 3)), boxes, names)]
 
 
 @torch.no_grad()
 def draw_reconstruction(model: Any, decoding: Decoding, index: int) -> dict[str, np.ndarray]:
     """One frame as it is, as a PiMAE saw it and as it rebuilt it, in each modality that it has."""
     patches, groups, masks = decoding.scene.patches, decoding.scene.groups, decoding.masks
-    pictures = {}
+    pictures: dict[str, np.ndarray] = {}
     if patches and masks.image and 'image' in model.heads:
 
         def rgb(pixels: Tensor) -> np.ndarray:

@@ -20,7 +20,7 @@ def last_call(module: nn.Module) -> Iterator[SimpleNamespace]:
 
 
 def attention_weights(
-    attention: Attention, args: tuple, queries: slice = slice(None), keys: slice = slice(None)
+    attention: Attention, args: tuple, queries: slice, keys: slice = slice(None)
 ) -> Tensor:
     """(B, Q, K) weights for the ``args`` of a call, over those ``keys`` alone; the heads' mean."""
     query, key, value, bias = args

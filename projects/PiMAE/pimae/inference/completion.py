@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from pimae.errors import UserError
 from pimae.inference.attention import attention_weights, last_call
@@ -39,7 +40,7 @@ class CompletedCloud(Prediction):
         counts = {'measured_points': len(self.measured), 'added_points': len(self.added)}
         return super().record() | self._frame_record() | counts
 
-    def table(self) -> list[list[object]]:
+    def table(self) -> list[list]:
         return [['measured points', 'added points'], [len(self.measured), len(self.added)]]
 
     def scene(self) -> np.ndarray:
@@ -67,10 +68,11 @@ class Completer(Predictor):
     needs = ('points', 'color')
     metric = False  # The network scales each cloud itself.
 
-    def _run(self, batch: list[Observation], context: Options) -> list[CompletedCloud]:
-        return [self._complete(one) for one in batch]
+    def _run(self, batch: list[CompletedCloud], context: Options) -> list[CompletedCloud]:
+        return batch  # The model takes one scan at a time, and may refuse it.
 
-    def _complete(self, observation: Observation) -> CompletedCloud:
+    @torch.no_grad()
+    def _prepare(self, observation: Observation) -> CompletedCloud:
         assert observation.cloud is not None
         network, measured = self.module.network, observation.cloud.positions
         with ExitStack() as stack:
@@ -89,5 +91,5 @@ class Completer(Predictor):
             missing, grid = slice(-len(centres), None), fusion.args[1].tokens.shape[1:3]
             weights = attention_weights(network.fusion.attention, cross.args, missing)
             attention = weights[0].unflatten(1, grid).cpu().numpy()
-        placed = map(observation.placement.to_input, (measured, added, centres))
-        return CompletedCloud(observation, *placed, attention=attention)
+        measured, added, centres = map(observation.placement.to_input, (measured, added, centres))
+        return CompletedCloud(observation, measured, added, centres, attention)

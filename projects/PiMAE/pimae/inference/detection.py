@@ -81,7 +81,7 @@ class Detections(Prediction):
             place = self._frame_record() | {'box_origin': 'centre'}
         return super().record() | place | {'objects': self._objects()}
 
-    def table(self) -> list[list[object]]:
+    def table(self) -> list[list]:
         objects = self._objects()
         if not objects:
             return [['No object reached --min-score']]
@@ -168,7 +168,7 @@ class IndoorDetector(_Detector):
         self._points = _PointsInMemory('DEPTH', **{key: self._loader[key] for key in kept})
         self._color_scale = 255 if 'ScanNet' in self._dataset.get('type', '') else 1
 
-    def _accept(self, observation: Observation) -> Observation:
+    def _prepare(self, observation: Observation) -> Observation:
         if observation.cloud and observation.cloud.colors is None and max(self._points.use_dim) > 2:
             raise UserError(f'{observation.name}: has no colours, and this model reads them')
         return observation
@@ -192,7 +192,7 @@ class CameraDetector(_Detector):
             raise UserError(f'a model for {self.task} needs --intrinsics or --camera')
         return options
 
-    def _accept(self, observation: Observation) -> Observation:
+    def _prepare(self, observation: Observation) -> Observation:
         matrix = self._loaded(observation)['cam2img']
         if not np.allclose(np.tril(matrix[:, :3], -1), 0, atol=1e-6) or min(np.diag(matrix)) <= 0:
             raise UserError(f'{observation.name}: this model needs a camera K [I | t], not turned')

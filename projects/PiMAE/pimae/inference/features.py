@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from mmengine.config import ConfigDict
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from pimae import ops
 from pimae.datasets.frame_cache import Sampling, sample_points
@@ -20,10 +22,11 @@ from pimae.inference.options import Options
 from pimae.inference.predictor import Prediction, Predictor
 from pimae.io.arrays import as_array
 from pimae.io.resize import resize_view
-from pimae.structures import Paired
+from pimae.structures import Frames, Paired
 from pimae.visualization.clouds import draw_cloud, paint, thin
 from pimae.visualization.maps import draw_grid, heat_colors, pca_colors, with_ring
 
+_PATCH_PCA, _POINT_PCA = 'Patch features by PCA', 'Point features by PCA'
 _ARRAYS = ('frame', 'patches', 'centres', 'groups', 'points', 'point_to_image', 'image_to_point')
 
 
@@ -85,9 +88,9 @@ class Features(Prediction):
         color, cloud, scene = self.observation.color, self.observation.cloud, self.scene()
         pictures = {}
         if color is not None and self.patches is not None:
-            pictures['Patch features by PCA'] = draw_grid(color, pca_colors(self.patches), 0.75)
+            pictures[_PATCH_PCA] = draw_grid(color, pca_colors(self.patches), 0.75)
         if scene is not None:
-            pictures['Point features by PCA'] = draw_cloud(scene)
+            pictures[_POINT_PCA] = draw_cloud(scene)
         if self.point_to_image is None or self.image_to_point is None:
             return pictures
         assert color is not None and cloud is not None and self.centres is not None
@@ -97,20 +100,14 @@ class Features(Prediction):
         row, column = rows // 2, columns // 2
         heat = heat_colors(self._spread(self.image_to_point[row, column, :, None], shown[:, :3]))
         place = (column + 0.5) / columns, (row + 0.5) / rows
-        first, second = pictures.items()
-        return dict(
-            [
-                ('A group of points', draw_cloud(shown, ring=centres[group])),
-                (
-                    'Its attention to the image',
-                    draw_grid(color, heat_colors(self.point_to_image[group])),
-                ),
-                first,
-                ('A patch of the image', with_ring(color, place)),
-                ('Its attention to the points', draw_cloud(paint(shown[:, :3], heat[:, 0]))),
-                second,
-            ]
-        )
+        return {
+            'A group of points': draw_cloud(shown, ring=centres[group]),
+            'Its attention to the image': draw_grid(color, heat_colors(self.point_to_image[group])),
+            _PATCH_PCA: pictures[_PATCH_PCA],
+            'A patch of the image': with_ring(color, place),
+            'Its attention to the points': draw_cloud(paint(shown[:, :3], heat[:, 0])),
+            _POINT_PCA: pictures[_POINT_PCA],
+        }
 
 
 class Encoder(Predictor):
@@ -128,28 +125,35 @@ class Encoder(Predictor):
         elif module.backbone.points is None:
             self.needs = ('color',)
 
-    def _run(self, batch: list[Observation], context: Options) -> list[Features]:
+    def _prepare(self, observation: Observation) -> tuple[Observation, np.ndarray, np.ndarray]:
+        """The frame with its sampled points and resized image; one that is not read is empty."""
         backbone, sampling = self.module.backbone, self._sampling
-        has_points = backbone.points is not None and batch[0].cloud is not None
-        has_image = backbone.image is not None and batch[0].color is not None
-        clouds, images = [], []
-        for one in batch:
-            cloud, image = np.empty((0, 3), np.float32), np.empty((0, 0, 3), np.uint8)
-            if has_points and one.cloud is not None:
-                positions = one.cloud.positions.astype(np.float32)
-                cloud = sample_points(positions, sampling, np.random.default_rng(0))
-            if has_image and one.color is not None:
-                image, _ = resize_view(one.color, sampling.image_size)
-            clouds.append(cloud)
-            images.append(image)
-        data = {
-            k: torch.from_numpy(np.stack(v)) for k, v in dict(points=clouds, images=images).items()
-        }
-        # Only masking needs a camera.
-        frames = self.module.data_preprocessor(data | dict(camera=None, indices=None))['frames']
+        points, image = np.empty((0, 3), np.float32), np.empty((0, 0, 3), np.uint8)
+        if backbone.points is not None and observation.cloud is not None:
+            positions = observation.cloud.positions.astype(np.float32)
+            points = sample_points(positions, sampling, np.random.default_rng(0))
+        if backbone.image is not None and observation.color is not None:
+            image, _ = resize_view(observation.color, sampling.image_size)
+        return observation, points, image
 
-        groups = backbone.points.cut(frames.points) if has_points else None
-        patches = backbone.image.cut(frames.images) if has_image else None
+    def _run(self, batch: list[tuple], context: Options) -> list[Features]:
+        observations, *inputs = zip(*batch, strict=True)
+        points, images = (torch.from_numpy(np.stack(arrays)) for arrays in inputs)
+        data = dict(points=points, images=images, camera=None, indices=None)  # Nothing is masked.
+        found = self._encode(self.module.data_preprocessor(data)['frames'])
+        results = []
+        for row, one in enumerate(observations):
+            arrays = {name: values[row].cpu().numpy().copy() for name, values in found.items()}
+            for name in arrays.keys() & {'centres', 'points'}:
+                arrays[name] = one.placement.to_input(arrays[name])
+            results.append(Features(one, **arrays))
+        return results
+
+    def _encode(self, frames: Frames) -> dict[str, Tensor]:
+        """The fields of ``Features``, for a batch and in the models' frame."""
+        backbone = self.module.backbone
+        groups = backbone.points.cut(frames.points) if frames.points.numel() else None
+        patches = backbone.image.cut(frames.images) if frames.images.numel() else None
         tokens = Paired(groups and backbone.points(groups), patches and backbone.image(patches))
         blocks = backbone.shared.encoder.blocks
         with ExitStack() as stack:
@@ -166,22 +170,8 @@ class Encoder(Predictor):
             found['patches'] = encoding.tokens.image.unflatten(1, grid)
         if groups and patches and call is not None:
             split = 1 + grid[0] * grid[1]  # The tokens are CLS, the patches, then the groups.
-            attention, of_image, of_points = (
-                blocks[-1].attention,
-                slice(1, split),
-                slice(split, None),
-            )
-            found['point_to_image'] = attention_weights(
-                attention, call.args, of_points, of_image
-            ).unflatten(2, grid)
-            found['image_to_point'] = attention_weights(
-                attention, call.args, of_image, of_points
-            ).unflatten(1, grid)
-        results = []
-        for row, one in enumerate(batch):
-            arrays = {name: values[row].cpu().numpy().copy() for name, values in found.items()}
-            arrays |= {
-                k: one.placement.to_input(arrays[k]) for k in arrays.keys() & {'centres', 'points'}
-            }
-            results.append(Features(one, **arrays))
-        return results
+            image, points = slice(1, split), slice(split, None)
+            weights = partial(attention_weights, blocks[-1].attention, call.args)
+            found['point_to_image'] = weights(points, image).unflatten(2, grid)
+            found['image_to_point'] = weights(image, points).unflatten(1, grid)
+        return found

@@ -45,7 +45,7 @@ class Classification(Prediction):
     def record(self) -> dict[str, Any]:
         return super().record() | {'class': self.label, 'probabilities': self.probabilities}
 
-    def table(self) -> list[list[object]]:
+    def table(self) -> list[list]:
         best = list(self.probabilities.items())[:5]
         return [['class', 'probability'], *([name, f'{chance:.2f}'] for name, chance in best)]
 

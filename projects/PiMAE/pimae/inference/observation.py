@@ -7,14 +7,13 @@ import numpy as np
 
 from pimae.errors import UserError
 from pimae.inference.options import Options, Source
-from pimae.io import kitti
 from pimae.io.arrays import as_array
 from pimae.io.camera import OPTICAL_TO_CLOUD, make_camera
 from pimae.io.clouds import Cloud, as_cloud, read_cloud
 from pimae.io.images import depth_in_metres, read_color, read_depth
 from pimae.io.intrinsics import parse_calibration
 from pimae.io.poses import unit_vector
-from pimae.io.text import read_numbers, read_text
+from pimae.io.projection import read_camera
 from pimae.prepare.indoor import POINTS_PER_FRAME, sample_indices
 from pimae.prepare.levelling import IMAGE_UP, find_up, level_rotation
 from pimae.prepare.rgbd.capture import make_capture, read_like
@@ -116,7 +115,8 @@ def observe(
     # A camera describes the stored pixels, whichever way the picture is meant to be shown.
     pixels = None if color is None else as_color(color, upright=not posed)
     camera = None if pixels is None or not posed else _camera(options, pixels, where)
-    cloud, placement, notes = None, Placement(), []
+    cloud, placement = None, Placement()
+    notes: list[str] = []
     if points is not None:
         where = str(points) if isinstance(points, str | Path) else 'points'
         cloud = (
@@ -144,12 +144,10 @@ def _camera(options: Options, pixels: np.ndarray, image: str) -> np.ndarray:
         stated = parse_calibration(intrinsics).color
         stated.check_image(pixels.shape[1], pixels.shape[0], image)
         return make_camera(stated.matrix, np.eye(3))
-    if not isinstance(options.camera, str | Path):
-        camera, where = as_array(options.camera, (3, 4), 'camera'), 'camera'
-    elif 'P2' in read_text(path := Path(options.camera)):
-        camera, where = kitti.read_calibration(path)['P2'][:3], str(path)
+    if isinstance(options.camera, str | Path):
+        camera, where = read_camera(Path(options.camera)), str(options.camera)
     else:
-        camera, where = as_array(read_numbers(path), (12,), path).reshape(3, 4), str(path)
+        camera, where = as_array(options.camera, (3, 4), 'camera'), 'camera'
     if np.linalg.matrix_rank(camera[:, :3]) < 3:
         raise UserError(f'{where}: a singular camera. Expected K [R | t], row by row')
     return camera / np.linalg.norm(camera[2, :3])

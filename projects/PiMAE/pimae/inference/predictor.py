@@ -30,7 +30,7 @@ class Prediction:
         """The frame's entry in ``predictions.json``."""
         return {'name': self.observation.name, 'notes': list(self.observation.notes)}
 
-    def table(self) -> list[list[object]]:
+    def table(self) -> list[list]:
         """Rows for the report, the first being the header."""
         return []
 
@@ -112,11 +112,11 @@ class Predictor:
         self._check({name for name, source in inputs.items() if source is not None}, settings)
         readers, faults = find_frames(color, depth, points, settings, self.metric)
         context = self._begin(settings)
-        batch: list[Observation] = []
+        batch: list = []
         read = 0
         for tried, reader in enumerate(tqdm(readers, 'Predicting', unit='frame', delay=2), 1):
             try:
-                batch.append(self._accept(reader()))
+                batch.append(self._prepare(reader()))
                 read += 1
             except (UserError, OSError) as error:
                 if not read and tried == min(len(readers), _MAX_FIRST_FAULTS):
@@ -147,9 +147,9 @@ class Predictor:
         """What :meth:`_run` needs for every batch."""
         return options
 
-    def _accept(self, observation: Observation) -> Observation:
-        """Raise ``UserError`` for a frame that this model cannot take."""
+    def _prepare(self, observation: Observation) -> Any:
+        """A frame's place in a batch, or ``UserError`` for a frame that this model cannot take."""
         return observation
 
-    def _run(self, batch: list[Observation], context: Any) -> Sequence[Prediction]:
+    def _run(self, batch: list, context: Any) -> Sequence[Prediction]:
         raise UserError(f'{type(self.module).__name__} can be trained and tested, but not predict')

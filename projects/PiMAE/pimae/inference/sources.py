@@ -57,7 +57,8 @@ def find_frames(
 
 
 def _find_rgbd(color: Source, depth: Source, options: Options) -> Found:
-    source, files, pairing = Path(), [], Pairing([Pair(Path('color'), Path('depth'))])
+    source, pairing = Path(), Pairing([Pair(Path('color'), Path('depth'))])
+    files: list[Path] = []
     if isinstance(color, str | Path) and isinstance(depth, str | Path):
         source, files, pairing = _pair(Path(os.path.abspath(color)), Path(os.path.abspath(depth)))
     pairs = pairing.pairs

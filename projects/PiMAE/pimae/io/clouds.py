@@ -67,7 +67,7 @@ def _read_pcd(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     if promised and rows.rstrip().count(b'\n') < int(promised[1]):
         raise UserError(f'{path}: not a whole PCD file, as it has fewer rows than POINTS')
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
-        cloud = open3d.io.read_point_cloud(str(path), format='pcd')
+        cloud = open3d.io.read_point_cloud(path, format='pcd')
     if not cloud.has_points():  # It raises nothing for a file that it cannot read.
         raise UserError(f'{path}: not a whole PCD file with the fields x, y and z')
     return np.array(cloud.points), np.array(cloud.colors) if cloud.has_colors() else None

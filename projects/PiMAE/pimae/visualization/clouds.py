@@ -32,9 +32,9 @@ def paint(positions: np.ndarray, colors: ArrayLike | None = None) -> np.ndarray:
 
 def outlines(boxes: np.ndarray) -> np.ndarray:
     """Points along the edges of (T, 7) boxes, in the colours that they have on an image."""
-    along, parts = np.linspace(0, 1, 150)[:, None, None], [np.empty((0, 6))]
+    along, parts = np.linspace(0, 1, 150)[:, None], [np.empty((0, 6))]
     for index, box in enumerate(boxes):
-        start, end = box_edges(box).swapaxes(0, 1)
+        start, end = box_edges(box).swapaxes(0, 1)[:, :, None]
         color = to_rgb(BOX_COLORS[index % len(BOX_COLORS)])
         parts.append(paint((start + along * (end - start)).reshape(-1, 3), color))
     return np.vstack(parts)
