@@ -76,8 +76,7 @@ def test_a_bad_step_is_skipped_and_a_resumed_run_with_workers_is_identical(sets,
     paths = (first, tmp_path / 'final.pth', resumed)
     halfway, unbroken, resumed = (read_checkpoint(path)['state_dict'] for path in paths)
     assert not all(torch.equal(halfway[name], unbroken[name]) for name in unbroken)
-    tolerance = 1e-2 if torch.cuda.is_available() else 0  # GPU kernels are not deterministic
-    torch.testing.assert_close(resumed, unbroken, rtol=0, atol=tolerance)  # NaN fails too
+    torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)  # NaN fails too
 
 
 def train(task, data, capsys):

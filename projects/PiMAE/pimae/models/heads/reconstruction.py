@@ -3,7 +3,6 @@
 from typing import Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pimae import ops
@@ -74,8 +73,7 @@ class PixelHead(nn.Module):
         return self.predict(_hidden_features(decoding, 'image'))
 
     def loss(self, decoding: Decoding) -> Tensor:
-        errors = F.mse_loss(self(decoding).float(), hidden_patches(decoding), reduction='none')
-        return errors.mean((1, 2))
+        return (self(decoding) - hidden_patches(decoding)).square().mean((1, 2))
 
 
 @MODELS.register_module()
@@ -111,7 +109,7 @@ class CrossModalHead(nn.Module):
             grid = decoding.features.image.detach().unflatten(1, (patches.rows, patches.columns))
             cell = patches.size
         target = sample_bilinear(grid.float(), (projection.pixels + 0.5) / cell - 0.5)
-        errors = F.mse_loss(self(decoding).float(), target, reduction='none').sum(2) / self.channels
+        errors = (self(decoding) - target).square().sum(2) / self.channels
         return (errors * projection.valid).sum(1) / projection.valid.sum(1).clamp(min=1)
 
 

@@ -105,7 +105,7 @@ class PiMAENeck(BaseModule):
         super().__init__(init_cfg)
         self.width = width
         sizes = dict(encoder_width=encoder_width, width=width, depth=depth)
-        self.specific = nn.ModuleDict()
+        self.specific: Any = nn.ModuleDict()
         for name, decoder in (('image', image), ('points', points)):
             if decoder is not None:
                 self.specific[name] = MODELS.build(decoder, default_args=sizes)

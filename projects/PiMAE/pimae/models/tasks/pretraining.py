@@ -1,5 +1,7 @@
 """PiMAE (arXiv 2303.08129): mask, encode, decode, reconstruct."""
 
+from typing import Any
+
 import torch
 from mmengine.model import BaseModel
 from torch import Tensor, nn
@@ -41,7 +43,7 @@ class PiMAE(BaseModel):
             group_size=0 if points is None else points.group_size,
             patch_size=0 if image is None else image.patch_size,
         )
-        self.heads = nn.ModuleDict()
+        self.heads: Any = nn.ModuleDict()
         for name, head in heads.items():
             if head is not None:
                 self.heads[name] = MODELS.build(head, default_args=dict(sizes=sizes))
