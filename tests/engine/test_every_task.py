@@ -109,3 +109,23 @@ def test_an_info_file_cannot_run_code(sets, tmp_path, capsys, task):
         path.write_bytes(pickle.dumps({**read_infos(path), 'note': Marker()}))
     assert 'not a pickle of plain data' in train(task, data, capsys)
     assert not (tmp_path / 'marker').exists()
+
+
+@pytest.mark.parametrize('task', [t for t in TASKS if TASKS[t][0] == 'rooms' and '/detr' not in t])
+def test_odd_clouds_train_and_a_far_outlier_is_named(sets, tmp_path, capsys, task):
+    data = shutil.copytree(sets / 'rooms', tmp_path / 'set')
+    items = read_infos(data / 'sunrgbd_infos_train.pkl')['data_list']
+    few, identical, stray, far = (data / 'points' / x['lidar_points']['lidar_path'] for x in items)
+    cloud = np.fromfile(far, np.float32).reshape(-1, 6)
+    cloud[:5].tofile(few)
+    cloud[[0] * 3000].tofile(identical)
+    cloud[0, 1] = 60
+    cloud[:3000].tofile(stray)
+    cfg = apis.load_config(task)
+    cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+    apis.train(cfg, data=data, work_dir=tmp_path / 'odd', epochs=1, batch_size=1)
+    assert 'was skipped' not in next(tmp_path.glob('odd/*/*.log')).read_text()
+
+    cloud[0, 1] = 1e4
+    cloud.tofile(far)
+    assert train(task, data, capsys).startswith(f'{far}: has a value of 1e+04')

@@ -5,8 +5,10 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 import torch.nn.functional as F
@@ -109,3 +111,19 @@ def test_two_processes_give_the_gradient_of_one(tmp_path):
     torch.multiprocessing.spawn(save_gradients, (tmp_path,), nprocs=2)
     for shared, alone in zip(torch.load(tmp_path / '1.pth'), gradients(), strict=True):
         assert (shared - alone).norm() < 1e-4 * alone.norm()
+
+
+def test_a_dead_rank_ends_the_job_on_both_nodes(few_rooms, tmp_path):
+    options = [DEMO, '1', '--data', few_rooms, '--work-dir', tmp_path, '--epochs', '10000']
+    cluster = dict(NNODES='2', MASTER_ADDR='127.0.0.1', PORT=free_port())
+    nodes = [start('dist_train.sh', *options, cwd=tmp_path, NODE_RANK=x, **cluster) for x in '01']
+    try:
+        while not (tmp_path / 'last_checkpoint').exists():
+            assert all(node.poll() is None for node in nodes)
+            time.sleep(0.1)
+        for rank in psutil.Process(nodes[1].pid).children():
+            rank.kill()
+        assert all(node.wait(120) != 0 for node in nodes)
+    finally:
+        for node in nodes:
+            node.kill()

@@ -128,7 +128,10 @@ def _place(
     cfg = copy.deepcopy(cfg)
     if data is not None:
         recipe.use_data(cfg, data)
-    default_dir = Path('work_dirs', Path(cfg.filename or 'run').stem)
+    file = Path(cfg.filename or 'run')
+    # ObitoNet's configs have short names, and its `demo` must not land in that of `pimae demo`.
+    prefix = 'obitonet_' if file.parent.name == 'obitonet' else ''
+    default_dir = Path('work_dirs', prefix + file.stem)
     cfg.work_dir = str(work_dir or cfg.get('work_dir') or default_dir)
     # mmengine shares these by name, so a second run in one process would use the first one's.
     cfg.setdefault('experiment_name', f'{default_dir.name}_{uuid.uuid4().hex[:6]}')

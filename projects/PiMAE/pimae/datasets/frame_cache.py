@@ -15,9 +15,8 @@ from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from pimae import ops
-from pimae.errors import UserError
 from pimae.io.images import read_color
-from pimae.io.points import read_points
+from pimae.io.points import read_sound_points
 from pimae.io.resize import resize_view
 
 _ARRAYS = ('images', 'points', 'camera')
@@ -115,9 +114,7 @@ def _is_whole(folder: Path) -> bool:
 def _build(folder: Path, frames: list[FrameFiles], sampling: Sampling) -> None:
     def load(index: int) -> dict[str, np.ndarray]:
         frame = frames[index]
-        points = np.ascontiguousarray(read_points(frame.points)[:, :3])
-        if not np.isfinite(points).all():
-            raise UserError(f'{frame.points}: has coordinates that are NaN or infinite')
+        points = np.ascontiguousarray(read_sound_points(frame.points)[:, :3])
         seed = 0 if sampling.variants == 1 else index  # a test frame is sampled as `predict` does
         return sample_frame(read_color(frame.image), points, frame.camera, sampling, seed)
 

@@ -7,7 +7,7 @@ import torch
 from mmcv.transforms import BaseTransform
 from mmdet3d.datasets.transforms import LoadPointsFromFile
 
-from pimae.io.points import read_points
+from pimae.io.points import read_sound_points
 from pimae.registry import TRANSFORMS
 
 
@@ -27,7 +27,7 @@ class LoadPoints(LoadPointsFromFile):
         super().__init__(coord_type='DEPTH', load_dim=6, **kwargs)
 
     def _load_points(self, pts_filename: str) -> np.ndarray:
-        return read_points(pts_filename)
+        return read_sound_points(pts_filename)
 
 
 @TRANSFORMS.register_module()

@@ -7,6 +7,7 @@ import numpy as np
 from pimae.errors import UserError
 
 MAX_POINTS = 50_000_000
+MAX_METRES = 500
 
 
 def read_points(path: str | Path) -> np.ndarray:
@@ -17,3 +18,17 @@ def read_points(path: str | Path) -> np.ndarray:
     if size // 24 > MAX_POINTS:
         raise UserError(f'{path}: {size // 24:,} points, over the limit of {MAX_POINTS:,}')
     return np.fromfile(path, dtype='<f4').reshape(-1, 6)
+
+
+def read_sound_points(path: str | Path) -> np.ndarray:
+    """``read_points``, refusing what would spoil training: farthest-point sampling seeks it out."""
+    points = read_points(path)
+    largest = np.abs(points).max()
+    if not np.isfinite(largest):
+        raise UserError(f'{path}: has values that are NaN or infinite')
+    if largest > MAX_METRES:
+        raise UserError(
+            f'{path}: has a value of {largest:.3g}, and the limit is {MAX_METRES} m from the '
+            'origin. Remove outliers, and give coordinates in metres'
+        )
+    return points
