@@ -37,9 +37,9 @@ class Episodes:
         if min(self.ways, self.count) < 2 or min(self.shots, self.queries) < 1 or self.seed < 0:
             raise UserError(f'{self}: needs 2 ways, 2 episodes, 1 shot, 1 query and a seed from 0')
 
-    def usable_classes(self, sizes: Sequence[int]) -> np.ndarray:
+    def usable_classes(self, sizes: Sequence[int] | np.ndarray) -> np.ndarray:
         """The classes, given the size of each, that have enough images for an episode."""
-        usable = np.flatnonzero(np.array(sizes) >= self.shots + self.queries)
+        usable = np.flatnonzero(np.asarray(sizes) >= self.shots + self.queries)
         if len(usable) < self.ways:
             raise UserError(
                 f'{self.ways}-way {self.shots}-shot episodes with {self.queries} queries need '

@@ -168,7 +168,7 @@ def _pick(path: Path, rows: list, name: int, label: int) -> list[tuple[str, str]
         if any(row):
             if len(row) <= max(name, label) or not (row[name] and row[label]):
                 raise UserError(f'{path}, line {line}: needs both a filename and a label')
-            picked.append((row[name].replace('\\', '/'), row[label]))
+            picked.append((row[name].replace('\\', '/'), ' '.join(row[label].split())))
     return picked
 
 

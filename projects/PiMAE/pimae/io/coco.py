@@ -73,7 +73,7 @@ def read_box_labels(path: Path) -> BoxLabels:
     content = read_infos(path) if is_infos else read_json(path, _LIMIT)
     try:
         return _from_infos(content) if is_infos else _from_coco(content)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f'an entry has no {error}' if isinstance(error, KeyError) else error
         raise UserError(f'{path}: not a file of 2D boxes: {cause}') from None
 
@@ -95,10 +95,20 @@ def _by_id(entries: list[dict], kind: str) -> dict[Any, dict]:
     return {entry['id']: entry for entry in entries}
 
 
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan
+
+
 def _from_coco(document: dict) -> BoxLabels:
     if not isinstance(document, dict):
         raise ValueError("expected an object with 'images', 'annotations' and 'categories'")
-    names = {id: str(c['name']) for id, c in _by_id(document['categories'], 'categories').items()}
+    categories = _by_id(document['categories'], 'categories')
+    names = {id: str(category['name'] or '').strip() for id, category in categories.items()}
+    if unnamed := [id for id, name in names.items() if not name]:
+        raise ValueError(f'category {unnamed[0]!r} has no name')
     images = {
         id: LabelledImage(i['file_name'].replace('\\', '/'), int(i['height']), int(i['width']), [])
         for id, i in _by_id(document['images'], 'images').items()
@@ -107,9 +117,11 @@ def _from_coco(document: dict) -> BoxLabels:
         for key, known in (('image_id', images), ('category_id', names)):
             if entry[key] not in known:
                 raise ValueError(f'annotation {number} has the unknown {key} {entry[key]!r}')
-        box = [float(value) for value in entry['bbox']]
+        box = [_number(value) for value in entry['bbox']]
         if len(box) != 4 or not math.isfinite(sum(box)) or min(box[2:]) < 0:
-            raise ValueError(f'annotation {number} has the bbox {box}, not [x, y, width, height]')
+            raise ValueError(
+                f'annotation {number} has the bbox {entry["bbox"]}, not [x, y, width, height]'
+            )
         corners = [*box[:2], box[0] + box[2], box[1] + box[3]]
         crowd = bool(int(entry.get('iscrowd') or entry.get('ignore') or 0))
         images[entry['image_id']].boxes.append(Box(names[entry['category_id']], corners, crowd))

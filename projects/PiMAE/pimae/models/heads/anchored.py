@@ -7,7 +7,7 @@ to an object, by position; the blocks keep DETR's one-to-one matching, so there 
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -120,7 +120,7 @@ class AnchoredHead(nn.Module):
 
     def forward(self, memory: Memory) -> list[Stage]:
         """The tokens' proposals, then each block's refinement of the best of them."""
-        first, *others = self.predictors
+        first, *others = cast(Sequence[_Predictor], self.predictors)
         stages = [first.correct(memory.tokens, F.pad(memory.centres, (0, 2), value=_ANCHOR_SIZE))]
         best = stages[0].logits.amax(-1).topk(min(self.num_queries, len(memory.centres))).indices
         x, stage = group(memory.tokens, best), Stage(*(group(part, best) for part in stages[0]))
