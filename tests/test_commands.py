@@ -57,6 +57,6 @@ def test_bench_prints_and_writes_its_rows(tmp_path, capsys, monkeypatch):
 
 def test_every_config_survives_a_dump(tmp_path):
     for name in pimae.list_configs():
-        cfg = Config.fromfile(pimae.config_path(name), format_python_code=False)
-        cfg.dump(tmp_path / 'dumped.py')
+        cfg = Config.fromfile(pimae.config_path(name))
+        Config(cfg.to_dict(), format_python_code=False).dump(tmp_path / 'dumped.py')  # as runs do
         assert Config.fromfile(tmp_path / 'dumped.py').to_dict() == cfg.to_dict(), name

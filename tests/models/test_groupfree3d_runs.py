@@ -18,12 +18,6 @@ from tests.scannet_fixtures import prepared_scannet
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.fixture(autouse=True)
-def skip_formatting(monkeypatch):
-    """The Runner passes its config through yapf seven times, which is most of a short run."""
-    monkeypatch.setattr('mmengine.config.config.FormatCode', lambda text, **_: (text, False))
-
-
 @pytest.fixture(scope='module')
 def sets(tmp_path_factory, few_rooms):
     return {'sunrgbd': few_rooms, 'scannet': prepared_scannet(tmp_path_factory.mktemp('s'), val=3)}

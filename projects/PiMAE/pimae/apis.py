@@ -25,8 +25,7 @@ def load_config(config: str | Path, options: dict[str, Any] | None = None) -> Co
     """Read a config file, or a shipped config by name, and apply dotted ``options`` to it."""
     path = str(config) if Path(config).is_file() else config_path(str(config))
     try:
-        # The Runner prints its config seven times, and formatting it would take seconds.
-        cfg = Config.fromfile(path, format_python_code=False)
+        cfg = Config.fromfile(path)
         cfg.merge_from_dict(options or {})
     except Exception as error:  # A config is a program of the user's.
         raise UserError(f'{path}: {type(error).__name__}: {error}') from error
@@ -143,6 +142,9 @@ def _place(
 
 
 def _build_runner(cfg: Config) -> Runner:
+    # The Runner prints its config seven times, and formatting that would take seconds. mmengine's
+    # public switch has no effect on text-style configs.
+    object.__setattr__(cfg, '_format_python_code', False)
     try:
         return Runner.from_cfg(cfg)
     except (KeyError, TypeError) as error:  # an unregistered type, or an unknown argument

@@ -29,7 +29,7 @@ class Converted(NamedTuple):
 
 
 def shipped_config(name: str) -> Config:
-    return Config.fromfile(config_path(f'pimae/{name}'), format_python_code=False)
+    return Config.fromfile(config_path(f'pimae/{name}'))
 
 
 def count_blocks(weights: Weights, stack: str) -> int:
