@@ -10,7 +10,9 @@ from pimae import apis
 from pimae.errors import UserError
 from pimae.masking import Holes
 from pimae.models.completion.frame import UnitFrame
+from pimae.models.completion.fusion import Photo
 from pimae.models.completion.proposals import RayProposals
+from pimae.models.completion.support import Support
 from pimae.registry import MODELS
 from pimae.structures import Frames
 from tests.completion.helpers import CAMERA, HEIGHT, WIDTH, as_frames, scene, tiny_model
@@ -100,6 +102,15 @@ def test_rays_go_through_the_hole_and_follow_a_plane_across_it():
     assert (places - 0.5).norm(dim=2).max() < 0.4 and len(places[0].unique(dim=0)) == 16
     centres = frame.leave(proposals(frame.enter(points), view, places, 0.0).centres)
     torch.testing.assert_close(centres @ normal, torch.full((1, 16), 3.0), atol=0.01, rtol=0)
+
+
+def test_a_foot_is_past_the_objects_edge_and_not_a_shadows():
+    pixels = torch.tensor([0.8, 0.5, 0.4]).repeat(1, 96, 8, 1)
+    pixels[:, 30:] *= 0.7
+    pixels[:, 60:, :4] = torch.tensor([0.3, 0.5, 0.4])
+    places = torch.tensor([[[0.2, 0.1], [0.8, 0.5]]])
+    (left, edge), (right, below) = Support.feet(Photo(pixels, pixels), places)[0].tolist()
+    assert (left, right) == pytest.approx((0.2, 0.8)) and 60 / 96 < edge < 64 / 96 and below > 1
 
 
 def test_holes_are_empty_balls_and_the_order_is_shuffled():

@@ -43,7 +43,8 @@ def run(few_rooms, tmp_path_factory):
 
 def test_exactly_the_frozen_tensors_stay_in_each_stage(run):
     states = [weights(run / f'{name}.pth') for name in ('start', 'epoch_2', 'epoch_4', 'final')]
-    image = {key for key in states[0] if key.startswith(('network.image.', 'network.fusion.'))}
+    branch = ('network.image.', 'network.fusion.', 'network.support.')
+    image = {key for key in states[0] if key.startswith(branch)}
     points = {key for key in states[0] if key.startswith('network.')} - image
     assert image and 'network.points.embed.norm1.running_mean' in points
     for before, after, frozen in zip(states, states[1:], (image, points, set()), strict=False):

@@ -1,9 +1,12 @@
 """A wall behind a board, photographed by exact ray casting."""
 
 import json
+from contextlib import suppress
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -173,6 +176,29 @@ def test_faults_are_named(tmp_path, capsys, file, content, message):
     path.unlink() if content is None else path.write_bytes(content)
     assert prepare(tmp_path) != 0
     assert message in capsys.readouterr().err
+
+
+MATRIX = '0 -1 0 2\n1 0 0 3\n0 0 1 4\n0 0 0 1\n'
+SCRAPS = ['', '0', '-1', 'nan', '1e999', '1e-320', '\n', ' ', ',', '[', ']', '"', 'null', 'é', '\0']
+
+
+@pytest.mark.parametrize(
+    ('read', 'text'),
+    [(read_log, f'0 0 0\n{MATRIX}' * 2), (read_alignment, MATRIX), (read_crop, json.dumps(CROP))],
+    ids=['log', 'alignment', 'crop'],
+)
+@settings(max_examples=80)
+@given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 3), st.sampled_from(SCRAPS))))
+def test_a_damaged_file_is_read_or_refused(tmp_path_factory, read, text, edits):
+    for place, length, scrap in edits[:3]:
+        place %= len(text)
+        text = text[:place] + scrap + text[place + length :]
+    path = tmp_path_factory.getbasetemp() / 'damaged'
+    path.write_text(text, encoding='utf-8')
+    with suppress(UserError):
+        result = read(path)
+        arrays = [result.polygon] if read is read_crop else result
+        assert all(np.isfinite(array).all() for array in arrays if array is not None)
 
 
 def test_the_crop_is_open3ds(tmp_path):

@@ -54,6 +54,12 @@ class Photo:
     pixels: Tensor
     tokens: Tensor
 
+    def shades(self, places: Tensor) -> tuple[Tensor, Tensor]:
+        """Hue (B, N, 3) and brightness (B, N, 1) in logarithms, where a shadow leaves the hue."""
+        color = (_read(self.pixels, places) + 0.03).log()
+        brightness = color.mean(2, keepdim=True)
+        return color - brightness, brightness + 1
+
 
 class Fusion(nn.Module):
     """Cross-attention from point tokens to image tokens (section 3.3), and what a camera adds."""
@@ -99,7 +105,4 @@ class Fusion(nn.Module):
         return torch.stack(squares, dim=2).log1p()
 
     def _looks(self, photo: Photo, places: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        # Shade multiplies a colour, so in logarithms it moves the brightness and leaves the hue.
-        color = (_read(photo.pixels, places) + 0.03).log()
-        brightness = color.mean(2, keepdim=True)
-        return color - brightness, brightness + 1, _read(self.learned_look(photo.tokens), places)
+        return *photo.shades(places), _read(self.learned_look(photo.tokens), places)

@@ -15,6 +15,7 @@ from pimae.models.backbones.pimae import PointEncoder
 from pimae.models.completion.frame import UnitFrame, View
 from pimae.models.completion.fusion import Fusion, Photo, nearness
 from pimae.models.completion.proposals import FreeProposals, Queries, RayProposals, spread
+from pimae.models.completion.support import Support
 from pimae.registry import MODELS
 from pimae.structures import PointGroups
 
@@ -92,7 +93,7 @@ class GroupNetwork(nn.Module):
         view: View | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Features (B, G + Q, C) and offsets (B, G + Q, K, 3) of the groups, then the queries."""
-        asked = (self.mask_token + queries.features).expand(*queries.centres.shape[:2], -1)
+        asked = self.mask_token + queries.features
         centres = torch.cat([centres, queries.centres], dim=1)
         places = None if view is None else view.locate(centres.detach()).clamp(-1, 2)
         x = self.fuse(torch.cat([tokens, asked], dim=1) + self.position(centres), photo, places)
@@ -133,6 +134,7 @@ class CompletionNetwork(GroupNetwork):
         super().__init__(points_per_token=each, **network)
         self.free = FreeProposals(width, num_groups, num_queries)
         self.rays = RayProposals(width, num_queries, num_anchors)
+        self.support = None if self.image is None else Support(width)
         self.slide = nn.Linear(width, 1)
         for parameter in self.slide.parameters():
             nn.init.zeros_(parameter)
@@ -166,7 +168,11 @@ class CompletionNetwork(GroupNetwork):
 
     def _along_rays(self, points: Tensor, view: View, photo: Photo | None) -> Queries:
         places = self.rays.aim(points, view)
-        if photo is None or self.fusion is None:
+        if photo is None or self.fusion is None or self.support is None:
             return self.rays(points, view, places, 0.0)
         anchors = view.locate(points[:, : self.rays.num_anchors])
-        return self.rays(points, view, places, self.fusion.anchor_logits(photo, places, anchors))
+        queries = self.rays(points, view, places, self.fusion.anchor_logits(photo, places, anchors))
+        with torch.no_grad():
+            below = self.support.feet(photo, places)
+            feet = self.rays(points, view, below, self.fusion.anchor_logits(photo, below, anchors))
+        return self.support(queries, feet, view)

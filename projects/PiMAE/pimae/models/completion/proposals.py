@@ -19,10 +19,14 @@ _PAIR_FEATURES, _SUMMARY = 7, 8
 
 @dataclass(frozen=True)
 class Queries:
-    """Proposed ``centres`` (B, Q, 3), and ``features`` (B, Q, C) or 0 to start their tokens."""
+    """Proposed ``centres`` (B, Q, 3), and ``features`` (B, Q, C) to start their tokens."""
 
     centres: Tensor
-    features: Tensor | float = 0.0
+    features: Tensor
+
+    @classmethod
+    def blank(cls, centres: Tensor) -> 'Queries':
+        return cls(centres, torch.zeros_like(centres[..., :1]))
 
 
 def spread(centres: Tensor, offsets: Tensor, count: int) -> Tensor:
@@ -47,7 +51,7 @@ class FreeProposals(nn.Module):
     def forward(self, tokens: Tensor, centres: Tensor) -> Queries:
         whole = tokens.amax(1, keepdim=True).expand_as(tokens)
         offsets = self.predict(torch.cat([tokens, whole], dim=2)).unflatten(2, (-1, 3))
-        return Queries(spread(centres, offsets, self.num_queries))
+        return Queries.blank(spread(centres, offsets, self.num_queries))
 
 
 class RayProposals(nn.Module):

@@ -14,7 +14,7 @@ from pimae.models.preprocessors import FramePreprocessor
 from pimae.registry import MODELS
 from pimae.structures import Frames
 
-_IMAGE_BRANCH = ('image', 'fusion')
+_IMAGE_BRANCH = ('image', 'fusion', 'support')
 
 
 @MODELS.register_module()

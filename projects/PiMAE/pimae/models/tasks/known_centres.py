@@ -80,7 +80,8 @@ def _predict(
     network: GroupNetwork, visible: PointGroups, centres: Tensor, images: Tensor | None
 ) -> Tensor:
     tokens, photo = network.encode(visible, images)
-    return network.decode(tokens, visible.centres, Queries(centres), photo)[1][:, tokens.shape[1] :]
+    _, offsets = network.decode(tokens, visible.centres, Queries.blank(centres), photo)
+    return offsets[:, tokens.shape[1] :]
 
 
 def _points(groups: PointGroups) -> Tensor:
