@@ -173,3 +173,11 @@ def test_a_cloud_past_the_limit_is_refused(own_rooms):
     os.truncate(dataset.frames[0].points, 24 * 50_000_001)  # a sparse file
     with pytest.raises(UserError, match='over the limit of 50,000,000'):
         dataset.full_init()
+
+
+def test_frames_without_a_true_camera_are_refused(own_rooms):
+    infos = pickle.loads((own_rooms / TRAIN).read_bytes())
+    infos['data_list'][2]['posed'] = False
+    (own_rooms / TRAIN).write_bytes(pickle.dumps(infos))
+    with pytest.raises(UserError, match='1 frames were paired without poses'):
+        PairedFrames(own_rooms, TRAIN)

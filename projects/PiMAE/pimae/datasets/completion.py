@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from pimae.datasets.paired import PairedFrames
-from pimae.io.infos import read_infos
 from pimae.registry import DATASETS
 
 
@@ -15,10 +14,11 @@ class CompletionPairs(PairedFrames):
     In ``test_mode`` they also hold ``wrong_images``, those of the frames half the split away.
     """
 
+    needs_cameras = False
+
     def __init__(self, data_root: str, ann_file: str, test_mode: bool = False, **sampling: Any):
         super().__init__(data_root, ann_file, test_mode, **sampling)
         self.test_mode = test_mode
-        self.posed = [item.get('posed', True) for item in read_infos(self.ann_file)['data_list']]
 
     def __getitem__(self, index: int) -> dict:
         """A batch of one frame."""

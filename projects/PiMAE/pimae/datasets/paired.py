@@ -30,6 +30,8 @@ class PairedFrames(Dataset):
         **sampling: The fields of ``Sampling``.
     """
 
+    needs_cameras = True
+
     def __init__(self, data_root: str, ann_file: str, test_mode: bool = False, **sampling: Any):
         root = Path(data_root)
         self.ann_file = root / ann_file
@@ -37,7 +39,14 @@ class PairedFrames(Dataset):
         if test_mode:
             self.sampling = replace(self.sampling, variants=1)
         self.metainfo: dict = {}
-        self.frames = [self._locate(root, item) for item in read_infos(self.ann_file)['data_list']]
+        items = read_infos(self.ann_file)['data_list']
+        self.frames = [self._locate(root, item) for item in items]
+        self.posed = [item.get('posed', True) for item in items]
+        if self.needs_cameras and not all(self.posed):
+            raise UserError(
+                f'{self.ann_file}: {self.posed.count(False)} frames were paired without poses, '
+                'and pre-training needs the true camera of each'
+            )
         self._tensors: dict[str, Tensor] = {}
 
     def _locate(self, root: Path, item: dict) -> FrameFiles:
