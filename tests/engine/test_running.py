@@ -81,10 +81,10 @@ def test_a_stopped_and_moved_run_resumes_to_the_same_weights(run, few_rooms, tmp
     runner = trainer(few_rooms, tmp_path / 'before', resume=True)
     runner.register_hook(Stop())
     with pytest.raises(KeyboardInterrupt):
-        runner.train()
+        apis.run_trainer(runner)
     assert 'starting afresh' in next(tmp_path.glob('before/*/*.log')).read_text()
     moved = (tmp_path / 'before').rename(tmp_path / 'after')
-    trainer(few_rooms, moved, resume=True).train()
+    apis.run_trainer(trainer(few_rooms, moved, resume=True))
     assert len(logged(moved, 'loss')) == 4
     torch.testing.assert_close(
         weights(moved / 'final.pth'), weights(run / 'final.pth'), rtol=0, atol=0
@@ -111,7 +111,7 @@ def test_a_run_is_never_overwritten_or_resumed_wrongly(run, few_rooms, tmp_path)
 
 def test_a_folder_that_another_run_is_using_is_refused(few_rooms, tmp_path):
     with FileLock(tmp_path / '.lock'), pytest.raises(UserError, match='another run is training'):
-        trainer(few_rooms, tmp_path).train()
+        apis.run_trainer(trainer(few_rooms, tmp_path))
 
 
 def test_pretraining_can_start_from_a_checkpoint(run, few_rooms, tmp_path):

@@ -3,6 +3,7 @@
 import copy
 import json
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,13 @@ from mmengine.runner import Runner
 
 from pimae import config_path
 from pimae.engine import recipe
-from pimae.engine.checkpoints import FINAL, load_weights, read_checkpoint, resumable_checkpoints
+from pimae.engine.checkpoints import (
+    FINAL,
+    claim,
+    load_weights,
+    read_checkpoint,
+    resumable_checkpoints,
+)
 from pimae.engine.classes import use_classes
 from pimae.engine.distributed import use_launcher
 from pimae.engine.hooks import bare_model
@@ -46,7 +53,7 @@ def build_trainer(
     auto_scale_lr: bool = False,
     launcher: str = 'none',
 ) -> Runner:
-    """A Runner ready for ``.train()``. The arguments are the options of ``pimae train``."""
+    """A Runner for ``run_trainer``. The arguments are the options of ``pimae train``."""
     cfg, processes = _place(cfg, data, work_dir, launcher)
     planned = {
         'total batch': cfg.get('total_batch_size') or cfg.train_dataloader.get('batch_size'),
@@ -90,8 +97,13 @@ def build_trainer(
 
 def train(cfg: Config, **options: Any) -> Path:
     """Train with the options of ``build_trainer``, and return the path of ``final.pth``."""
-    runner = build_trainer(cfg, **options)
-    runner.train()
+    return run_trainer(build_trainer(cfg, **options))
+
+
+def run_trainer(runner: Runner) -> Path:
+    """Train a Runner of ``build_trainer``'s, alone in its folder, and return ``final.pth``."""
+    with claim(Path(runner.work_dir)) if runner.rank == 0 else nullcontext():
+        runner.train()
     final = Path(runner.work_dir) / FINAL
     runner.logger.info(f'Wrote {final}')
     return final

@@ -33,7 +33,7 @@ def run_demo(out: Path, frames: int = 400, epochs: int | None = None) -> None:
     cfg = apis.load_config('pimae/pretrain_demo', options)
     runner = apis.build_trainer(cfg, data=out / 'rooms', work_dir=out, epochs=epochs, resume=True)
     runner.register_hook(_ProgressBar())
-    runner.train()
+    apis.run_trainer(runner)
     for row in write_report(runner, out / 'report.html'):
         print('{:16}{:>9}{:>28}{:>28}'.format(*row))
     print(f'Wrote {out / FINAL} and {out / "report.html"}')

@@ -4,7 +4,8 @@ import os
 import pickle
 import re
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -96,6 +97,19 @@ def resumable_checkpoints(work_dir: str | Path) -> list[Path]:
     return [Path(work_dir) / name for _, name in steps]
 
 
+@contextmanager
+def claim(work_dir: Path) -> Iterator[None]:
+    """Keep other runs out of ``work_dir``, and clear away what a killed write left there."""
+    try:
+        held = FileLock(work_dir / '.lock', timeout=0).acquire()
+    except Timeout:
+        raise UserError(f'{work_dir}: another run is training there') from None
+    with held:
+        for leftover in work_dir.glob('.partial-*'):
+            leftover.unlink()
+        yield
+
+
 @register_backend('pimae_atomic')
 class _AtomicBackend(LocalBackend):
     def put(self, obj: bytes, filepath: str | Path) -> None:
@@ -113,21 +127,6 @@ class CheckpointHook(hooks.CheckpointHook):
 
     def __init__(self, **kwargs: Any):
         super().__init__(**{'backend_args': dict(backend='pimae_atomic'), **kwargs})
-
-    def before_train(self, runner: Runner) -> None:
-        super().before_train(runner)
-        self._claim(Path(runner.work_dir))
-
-    @master_only
-    def _claim(self, work_dir: Path) -> None:
-        # A singleton, so that this process can train here again after an exception.
-        self._lock = FileLock(work_dir / '.lock', timeout=0, is_singleton=True)
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise UserError(f'{work_dir}: another run is training there') from None
-        for leftover in work_dir.glob('.partial-*'):  # from a killed write
-            leftover.unlink()
 
     @master_only
     def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict) -> None:
@@ -174,8 +173,6 @@ class CheckpointHook(hooks.CheckpointHook):
         self._save(
             runner, runner.work_dir, FINAL, dict(epoch=runner.epoch, iter=runner.iter), False
         )
-        if runner.rank == 0:
-            self._lock.release(force=True)
 
 
 def _plain(value: Any) -> Any:
