@@ -107,9 +107,13 @@ def test_pretrained_takes_a_released_pimae(released_pimae, released_weights):
     assert torch.equal(encoder.shared.blocks[2].ffn_norm.bias, last)
 
 
-def test_pretrained_takes_a_whole_released_3detr(released_3detr):
+def test_pretrained_takes_a_released_3detrs_encoder_or_all_of_it(released_3detr):
     loaded = pimae.load(released_3detr, device='cpu')
     cfg = Config(loaded.config.to_dict())
+    encoders = (
+        model.backbone.encoder for model in (start_from(cfg, released_3detr), loaded.module)
+    )
+    torch.testing.assert_close(*(dict(encoder.state_dict()) for encoder in encoders))
     cfg.model.init_cfg.modules = dict(backbone='backbone', bbox_head='bbox_head')
     model = start_from(cfg, released_3detr)
     torch.testing.assert_close(dict(model.state_dict()), dict(loaded.module.state_dict()))

@@ -11,6 +11,7 @@ A model's config says what it can take, in its top-level ``init_cfg``::
 """
 
 import os
+from collections.abc import Iterable
 
 from mmengine.config import Config
 from mmengine.hooks import Hook
@@ -55,6 +56,9 @@ class Transfer:
         """Copy the modules, and return how many tensors each one took."""
         assert self.checkpoint is not None
         weights = read_checkpoint(self.checkpoint)['state_dict']
+        if not _holds_any(weights, self.modules.values()) and _holds_any(weights, self.modules):
+            # A fine-tuned model of this kind has the same modules, under their own paths.
+            self.modules = {target: target for target in self.modules}
         states = {target: self._select(model, target, weights) for target in self.modules}
         for target, state in states.items():
             model.get_submodule(target).load_state_dict(state)
@@ -83,6 +87,11 @@ class Transfer:
                 'pre-training checkpoint with the depth and widths that this config gives.'
             )
         return found
+
+
+def _holds_any(weights: dict[str, Tensor], modules: Iterable[str]) -> bool:
+    prefixes = tuple(f'{module}.' for module in modules)
+    return any(key.startswith(prefixes) for key in weights)
 
 
 @HOOKS.register_module()
