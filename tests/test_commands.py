@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from importlib import metadata
 
 import numpy as np
@@ -43,6 +44,15 @@ def test_doctor_names_a_clash_and_its_cure(capsys, monkeypatch):
     )
     assert main(['doctor']) == 1
     assert re.search(r"mmcv-lite is 2.2.0.*\n.*pip install 'mmcv-lite<2.2", capsys.readouterr().out)
+
+
+def test_a_broken_library_is_named_without_a_traceback(capsys, monkeypatch):
+    monkeypatch.setattr('pimae.bench.pretrain.run', lambda: __import__('cv2'))
+    monkeypatch.setitem(sys.modules, 'cv2', None)  # makes its import fail
+    assert main(['bench', 'pretrain']) == 1
+    assert re.search('cv2.*pimae doctor', capsys.readouterr().err)
+    assert main(['doctor']) == 1
+    assert '--no-deps opencv-python-headless' in capsys.readouterr().out
 
 
 def test_bench_prints_and_writes_its_rows(tmp_path, capsys, monkeypatch):

@@ -32,6 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = str(error).rpartition(f'{type(error).__name__}: ')[2].strip()
         print(f'pimae: {message}', file=sys.stderr)
         return 1
+    except ImportError as error:  # such as OpenCV's desktop build on a server
+        print(f'pimae: {error}. `pimae doctor` says how to mend the installation', file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print('pimae: interrupted', file=sys.stderr)
         return 130
