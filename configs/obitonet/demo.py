@@ -38,4 +38,4 @@ optim_wrapper = dict(optimizer=dict(lr=3e-3))
 param_scheduler = [dict(type='pimae.WarmupCosineLR', warmup=0.03, by_epoch=False)]
 auto_scale_lr = dict(base_batch_size=total_batch_size)
 default_hooks = dict(stages=dict(lengths=(1, 1, 12)), checkpoint=dict(interval=1))
-train_cfg = dict(max_epochs=6, val_interval=6)
+train_cfg = dict(max_epochs=20, val_interval=20)
