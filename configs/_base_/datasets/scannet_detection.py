@@ -1,4 +1,6 @@
 # ScanNet's scans, turned to their rooms' axes, with axis-aligned boxes.
+_base_ = ['sunrgbd_detection.py']
+
 train_pipeline = [
     dict(type='pimae.LoadPoints'),
     dict(type='LoadAnnotations3D'),
@@ -23,30 +25,11 @@ test_pipeline = [
     dict(type='Pack3DDetInputs', keys=['points']),
 ]
 
+_dataset = dict(type='pimae.ScanNetDataset', data_root='data/scannet')
 train_dataloader = dict(
-    batch_size=8,
-    num_workers=4,
-    worker_init_fn=dict(type='pimae.seed_worker'),
-    sampler=dict(type='DefaultSampler', shuffle=True),
-    dataset=dict(
-        type='pimae.ScanNetDataset',
-        data_root='data/scannet',
-        ann_file='scannet_infos_train.pkl',
-        pipeline=train_pipeline,
-    ),
+    dataset=dict(ann_file='scannet_infos_train.pkl', pipeline=train_pipeline, **_dataset)
 )
-val_dataloader = dict(
-    batch_size=8,
-    num_workers=2,
-    sampler=dict(type='DefaultSampler', shuffle=False),
-    dataset=dict(
-        type='pimae.ScanNetDataset',
-        data_root='data/scannet',
-        ann_file='scannet_infos_val.pkl',
-        pipeline=test_pipeline,
-        test_mode=True,
-    ),
+val_dataloader = test_dataloader = dict(
+    dataset=dict(ann_file='scannet_infos_val.pkl', pipeline=test_pipeline, **_dataset)
 )
-test_dataloader = val_dataloader
-val_evaluator = dict(type='pimae.IndoorMetric')
-test_evaluator = val_evaluator
+del _dataset
