@@ -13,7 +13,6 @@ from pimae.cli import main
 from pimae.io.images import read_color
 from pimae.io.infos import read_infos
 from pimae.io.points import read_points
-from pimae.prepare import writer
 from pimae.prepare.rooms import frame_generator, prepare_rooms
 from pimae.prepare.rooms.furniture import LABELLED
 from pimae.prepare.rooms.raycast import BOX, CYLINDER, ELLIPSOID, Solids, cast
@@ -204,7 +203,7 @@ def test_stored_points_land_on_their_own_pixels_and_fill_their_boxes(prepared):
 
 
 def test_a_frame_depends_only_on_its_seed_and_number(prepared, tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, '_MAX_THREADS', 0)  # leaves a single thread
+    monkeypatch.setattr('pimae.io.threads._MAX_THREADS', 0)  # leaves a single thread
     for seed in (0, 1):
         prepare_rooms(tmp_path / str(seed), 3, seed)
     for name in ('points/000003.bin', 'sunrgbd_trainval/image/000003.jpg'):

@@ -1,18 +1,16 @@
 """``pimae check``: what is wrong with a prepared set, before training finds out."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pimae.check.frames import Result, check_frame
 from pimae.check.report import write_report
 from pimae.check.samples import KINDS, LEAK, UNIT, UP, Fault, Sample, list_samples
+from pimae.io.threads import thread_map
 
 # The median over a set varies less than one frame does, so it shows smaller errors.
 _SET_DEPTHS = (0.25, 6.0)
@@ -23,9 +21,8 @@ _PRINTED = 5
 def check_set(root: Path, out: Path) -> list[Fault]:
     """Check every frame of a set, print a table, write ``out/report.html``, return the faults."""
     samples, faults = list_samples(root)
-    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        checked = pool.map(check_frame, samples)
-        results = list(tqdm(checked, total=len(samples), unit='frame', disable=None))
+    checked = thread_map(check_frame, samples)
+    results = list(tqdm(checked, total=len(samples), unit='frame', disable=None))
     frames = list(zip(samples, results, strict=True))
     faults += [fault for result in results for fault in result.faults]
     faults += [*_set_faults(frames), *_leaks(frames)]

@@ -1,8 +1,6 @@
 """Square images with class labels, held in memory and served a batch at a time."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from tqdm import tqdm
 from pimae.errors import UserError
 from pimae.io.class_images import read_split
 from pimae.io.images import open_image
+from pimae.io.threads import thread_map
 from pimae.registry import DATASETS
 
 
@@ -81,13 +80,9 @@ class ClassImages(Dataset):
         if self._images is not None:
             return
         images = np.empty((len(self), self.image_size, self.image_size, 3), np.uint8)
-        pool = ThreadPoolExecutor(os.cpu_count())
-        try:
-            loaded = pool.map(lambda source: load_square(source, self.image_size), self._sources)
-            for row, image in enumerate(tqdm(loaded, 'Reading images', len(self), delay=2)):
-                images[row] = image
-        finally:
-            pool.shutdown(cancel_futures=True)
+        loaded = thread_map(lambda source: load_square(source, self.image_size), self._sources)
+        for row, image in enumerate(tqdm(loaded, 'Reading images', len(self), delay=2)):
+            images[row] = image
         self._images, self._sources = torch.from_numpy(images), []
 
     def __len__(self) -> int:

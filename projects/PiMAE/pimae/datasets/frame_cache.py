@@ -3,8 +3,7 @@
 import hashlib
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from pimae import ops
 from pimae.io.images import read_color
 from pimae.io.points import read_sound_points
 from pimae.io.resize import resize_view
+from pimae.io.threads import thread_map
 
 _ARRAYS = ('images', 'points', 'camera')
 _VERSION = 1  # Raise it when `sample_frame` changes its result, so that caches are rebuilt.
@@ -78,10 +78,8 @@ def sample_points(
     return candidates[np.resize(order[0].numpy(), sampling.num_points)]
 
 
-def open_cache(
-    ann_file: Path, frames: list[FrameFiles], sampling: Sampling
-) -> dict[str, np.ndarray]:
-    """``sample_frame`` of every frame, stacked. The cache is built if it is missing or stale."""
+def ensure_cache(ann_file: Path, frames: list[FrameFiles], sampling: Sampling) -> Path:
+    """The folder of these frames' cache, which is built if it is missing or stale."""
     family = f'{ann_file.stem}-{_digest([_VERSION, sampling])}'
     name = f'{family}-{_digest([_fingerprint(frame) for frame in frames])}'
     folder = ann_file.parent / 'cache' / name
@@ -94,6 +92,11 @@ def open_cache(
                 for stale in folder.parent.glob(f'{family}-*'):
                     shutil.rmtree(stale)
                 _build(folder, frames, sampling)
+    return folder
+
+
+def open_cache(folder: Path) -> dict[str, np.ndarray]:
+    """``sample_frame`` of every frame, stacked."""
     # Copy-on-write only because torch refuses read-only memory; nothing writes to it.
     return {key: np.load(folder / f'{key}.npy', mmap_mode='c') for key in _ARRAYS}
 
@@ -126,15 +129,13 @@ def _build(folder: Path, frames: list[FrameFiles], sampling: Sampling) -> None:
             files = {
                 key: stack.enter_context(open(partial / f'{key}.npy', 'wb')) for key in _ARRAYS
             }
-            for key, first in load(0).items():
-                header = np.lib.format.header_data_from_array_1_0(first)
-                header['shape'] = (len(frames), *first.shape)
-                np.lib.format.write_array_header_1_0(files[key], header)
-            pool = ThreadPoolExecutor(os.cpu_count())
-            stack.callback(pool.shutdown, cancel_futures=True)
-            samples = pool.map(load, range(len(frames)))
+            samples = stack.enter_context(closing(thread_map(load, range(len(frames)))))
             for sample in tqdm(samples, 'Caching frames', len(frames), unit='frame', disable=None):
                 for key, file in files.items():
+                    if not file.tell():
+                        header = np.lib.format.header_data_from_array_1_0(sample[key])
+                        header['shape'] = (len(frames), *sample[key].shape)
+                        np.lib.format.write_array_header_1_0(file, header)
                     file.write(sample[key].tobytes())
             for file in files.values():
                 file.flush()

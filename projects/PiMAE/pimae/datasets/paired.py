@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import BatchSampler, Dataset, get_worker_info
 
-from pimae.datasets.frame_cache import FrameFiles, Sampling, open_cache
+from pimae.datasets.frame_cache import FrameFiles, Sampling, ensure_cache, open_cache
 from pimae.errors import UserError
 from pimae.io.camera import camera_from_depth2img
 from pimae.io.infos import read_infos
@@ -47,6 +47,7 @@ class PairedFrames(Dataset):
                 f'{self.ann_file}: {self.posed.count(False)} frames were paired without poses, '
                 'and pre-training needs the true camera of each'
             )
+        self._cache: Path | None = None
         self._tensors: dict[str, Tensor] = {}
 
     def _locate(self, root: Path, item: dict) -> FrameFiles:
@@ -63,9 +64,11 @@ class PairedFrames(Dataset):
                 'and a camera for each'
             ) from None
 
-    def full_init(self) -> None:
-        """Build the cache. The Runner calls this before any worker starts."""
-        open_cache(self.ann_file, self.frames, self.sampling)
+    def full_init(self) -> Path:
+        """Find or build the cache, once. The Runner calls this before any worker starts."""
+        if self._cache is None or not self._cache.is_dir():
+            self._cache = ensure_cache(self.ann_file, self.frames, self.sampling)
+        return self._cache
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -97,7 +100,7 @@ class PairedFrames(Dataset):
         )
 
     def _open(self) -> dict[str, Tensor]:
-        arrays = open_cache(self.ann_file, self.frames, self.sampling)
+        arrays = open_cache(self.full_init())
         size = sum(array.nbytes for array in arrays.values())
         on_card = (
             get_worker_info() is None

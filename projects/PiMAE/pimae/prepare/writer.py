@@ -7,29 +7,26 @@ touches the output folder. A hidden journal there holds the recipe, then a line 
 import json
 import os
 import zlib
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from filelock import FileLock, Timeout
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pimae.errors import UserError
 from pimae.io.atomic import write_bytes
 from pimae.io.infos import FORMAT_VERSION
+from pimae.io.threads import thread_map
 
 T = TypeVar('T')
-R = TypeVar('R')
 
 BAD_FRAMES = 'bad_frames.txt'
 _JOURNAL = '.journal.jsonl'
 _COMPLETE = {'complete': True}
-_MAX_THREADS = 8
 _MAX_LISTED = 20
 
 
@@ -185,7 +182,7 @@ def _convert(out: Path, header: dict, tasks: Sequence[Task], entries: dict[str, 
         if 'cache' not in leftover.relative_to(out).parts:
             leftover.unlink()
     write_bytes(out / _JOURNAL, b''.join(map(_line, [header, *entries.values()])))
-    results = _thread_map(run, [task for task in tasks if task.name not in entries])
+    results = thread_map(run, [task for task in tasks if task.name not in entries])
     progress = tqdm(results, total=len(tasks), initial=len(entries), unit='frame', disable=None)
     faults = []
     with closing(results), (out / _JOURNAL).open('ab', buffering=0) as journal:
@@ -216,17 +213,3 @@ def _conclude(out: Path, records: dict[str, list], faults: Sequence[str]) -> Non
 
 def _line(entry: dict) -> bytes:
     return json.dumps(entry).encode() + b'\n'
-
-
-def _thread_map(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
-    """``map`` in threads, with few items in flight. Codecs, numpy and disks release the GIL."""
-    usable = os.sched_getaffinity(0) if hasattr(os, 'sched_getaffinity') else ()
-    threads = min(len(usable) or os.cpu_count() or 1, _MAX_THREADS) + 1  # One waits for the disk.
-    pending: deque[Future[R]] = deque()
-    # BLAS's own threads would spin against these, even for a 3x3 inverse.
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
