@@ -53,12 +53,12 @@ class MiniPointNet(nn.Module):
         """Embed groups (B, G, K, 3) as tokens (B, G, width)."""
         batch, groups, size, _ = offsets.shape
         by_group = (batch * groups, size)
-        x = self.norm1(self.fc1(offsets.reshape(-1, 3))).relu_()
-        summary = linear_max(x.unflatten(0, by_group), self.fc2.weight)
+        x = self.norm1(self.fc1(offsets.reshape(-1, 3))).relu_().unflatten(0, by_group)
+        summary = linear_max(x, self.fc2.weight)
         # fc3 reads [summary, fc2(x)]. Its first half runs once a group and its second folds
         # into fc2, which takes a quarter of the arithmetic.
         on_summary, on_point = self.fc3.weight.chunk(2, dim=1)
-        x = F.linear(x, on_point @ self.fc2.weight).unflatten(0, by_group)
-        x = self.norm3((x + F.linear(summary, on_summary)[:, None]).flatten(0, 1)).relu_()
+        x = F.linear(x, on_point @ self.fc2.weight).add_(F.linear(summary, on_summary)[:, None])
+        x = self.norm3(x.flatten(0, 1)).relu_()
         tokens = linear_max(x.unflatten(0, by_group), self.fc4.weight)
         return (tokens + self.fc4.bias).unflatten(0, (batch, groups))

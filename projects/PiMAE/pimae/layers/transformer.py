@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from mmcv.cnn.bricks import DropPath
 from torch import Tensor, nn
 
-from pimae.layers.attention_kernels import suits_tiles, tiled_attention
+from pimae.layers.attention_kernels import attend
 from pimae.layers.dropout import dropout
 
 Activation = Literal['gelu', 'relu']
@@ -55,13 +55,7 @@ class Attention(nn.Module):
         rate = self.dropout if self.training else 0.0
         if mask is not None and mask.dtype == torch.bool:
             mask = torch.zeros_like(mask, dtype=q.dtype).masked_fill_(mask, -torch.inf)
-        if rate == 0 or q.device.type != 'cpu':
-            return F.scaled_dot_product_attention(q, k, v, mask, rate)
-        if suits_tiles(q, k, mask):
-            return tiled_attention(q, k, v, mask, rate)
-        # The fused CPU kernel has no dropout, and torch's fallback draws its mask slowly.
-        logits = (q * q.shape[-1] ** -0.5) @ k.transpose(-1, -2)
-        return dropout(_plus(logits, mask).softmax(-1), rate, True) @ v
+        return attend(q, k, v, mask, rate)
 
 
 class FeedForward(nn.Module):

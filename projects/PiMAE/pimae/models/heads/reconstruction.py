@@ -33,6 +33,11 @@ def chamfer_loss(predicted: Tensor, target: Tensor) -> Tensor:
     return per_group.unflatten(0, target.shape[:2]).mean(1)
 
 
+def _squared_errors(predicted: Tensor, target: Tensor) -> Tensor:
+    """The mean over the last axis. ``mean`` would spread its gradient over a whole new tensor."""
+    return nn.functional.mse_loss(predicted, target, reduction='none').sum(-1) / target.shape[-1]
+
+
 def _hidden_features(decoding: Decoding, modality: str) -> Tensor:
     features, mask = getattr(decoding.features, modality), getattr(decoding.masks, modality)
     return ops.group(features, mask.hidden_index)
@@ -73,7 +78,7 @@ class PixelHead(nn.Module):
         return self.predict(_hidden_features(decoding, 'image'))
 
     def loss(self, decoding: Decoding) -> Tensor:
-        return (self(decoding) - hidden_patches(decoding)).square().mean((1, 2))
+        return _squared_errors(self(decoding), hidden_patches(decoding)).mean(1)
 
 
 @MODELS.register_module()
@@ -109,7 +114,7 @@ class CrossModalHead(nn.Module):
             grid = decoding.features.image.detach().unflatten(1, (patches.rows, patches.columns))
             cell = patches.size
         target = sample_bilinear(grid.float(), (projection.pixels + 0.5) / cell - 0.5)
-        errors = (self(decoding) - target).square().sum(2) / self.channels
+        errors = _squared_errors(self(decoding), target)
         return (errors * projection.valid).sum(1) / projection.valid.sum(1).clamp(min=1)
 
 
