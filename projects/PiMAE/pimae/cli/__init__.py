@@ -9,10 +9,10 @@ import sys
 from collections.abc import Sequence
 
 from pimae import __version__
-from pimae.cli import check, demo, machine, predict, prepare, running, weights
+from pimae.cli import check, demo, machine, predict, prepare, running, study, weights
 from pimae.errors import UserError
 
-_COMMANDS = (demo, prepare, check, running, predict, weights, machine)
+_COMMANDS = (demo, prepare, check, running, study, predict, weights, machine)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

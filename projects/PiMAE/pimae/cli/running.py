@@ -10,9 +10,9 @@ def register(commands: Any) -> None:
     train.add_argument(
         '--pretrained', metavar='CKPT', help='a pre-trained checkpoint to start from'
     )
-    train.add_argument('--epochs', type=_positive, metavar='N', help='also rescales the schedule')
+    train.add_argument('--epochs', type=positive, metavar='N', help='also rescales the schedule')
     train.add_argument(
-        '--batch-size', type=_positive, metavar='N', help='the total over all processes'
+        '--batch-size', type=positive, metavar='N', help='the total over all processes'
     )
     train.add_argument('--seed', type=_seed, metavar='S')
     train.add_argument(
@@ -73,7 +73,7 @@ class _ConfigOptions(argparse.Action):
         DictAction(self.option_strings, self.dest)(parser, namespace, values)
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f'{text} is not a positive whole number')
     return int(text)

@@ -41,11 +41,13 @@ def count_frames(cfg: Config, split: str) -> int:
         return len(DATASETS.build(dataset))
 
 
-def require_frames(cfg: Config, split: str) -> None:
-    if not count_frames(cfg, split):
+def require_frames(cfg: Config, split: str) -> int:
+    """The length of a split that must not be empty."""
+    if not (frames := count_frames(cfg, split)):
         dataset = _dataset(cfg, split) or {}
         path = Path(dataset.get('data_root', ''), dataset.get('ann_file', ''))
         raise UserError(f'{path}: has no frames that this config can {split} on')
+    return frames
 
 
 def use_epochs(cfg: Config, epochs: int) -> None:
