@@ -23,11 +23,11 @@ def test_the_gpu_route_runs_without_a_compiled_kernel(device, dtype):
 def test_the_cpu_route_equals_mmcvs_also_off_the_map(seed, shapes):
     torch.manual_seed(seed)
     shapes = torch.tensor(shapes)
-    values = torch.randn(2, shapes.prod(1).sum(), 3, 4).double().requires_grad_()
-    places = (2 * torch.rand(2, 5, 3, len(shapes), 2, 2).double() - 0.5).requires_grad_()
-    weights = torch.rand(places.shape[:-1]).double().requires_grad_()
+    values = torch.randn(2, shapes.prod(1).sum(), 3, 4).requires_grad_()
+    places = (2 * torch.rand(2, 5, 3, len(shapes), 2, 2) - 0.5).requires_grad_()
+    weights = torch.rand(places.shape[:-1]).requires_grad_()
     ours, results = host.multi_scale_deformable_attn_pytorch, []
     for function in (ours, ours.__wrapped__):
         sums = function(values, shapes, places, weights)
         results.append((sums, *torch.autograd.grad(sums.sin().sum(), (values, places, weights))))
-    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from pimae.layers.dropout import dropout
-from pimae.layers.parallel import spread
 from pimae.layers.pooling import linear_max
+from pimae.ops.parallel import spread
 
 
 @pytest.mark.parametrize('count', [0, 1, 2, 10])

@@ -13,6 +13,9 @@ from tests.groupfree3d import shrink
 def small_model(name, head='pimae.GroupFree3DHead'):
     cfg = shrink(load_config(f'groupfree3d_{name}'))
     cfg.model.bbox_head.type = head
+    layers = cfg.model.bbox_head.transformerlayers  # The two heads draw their dropout differently.
+    layers.attn_cfgs.attn_drop = layers.attn_cfgs.dropout_layer.drop_prob = 0.0
+    layers.ffn_cfgs.ffn_drop = 0.0
     if name == 'sunrgbd':  # The host indexes mean sizes even when nothing uses them.
         cfg.model.bbox_head.bbox_coder.update(num_sizes=10, mean_sizes=[[1, 1, 1]] * 10)
     torch.manual_seed(0)

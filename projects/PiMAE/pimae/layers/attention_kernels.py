@@ -16,7 +16,7 @@ from numpy import float32, int32
 from torch import Tensor
 
 from pimae.layers.dropout import as_rows, draw_keys, drop_rows, dropout
-from pimae.layers.parallel import compiled, spread, suits_loops
+from pimae.ops.parallel import compiled, spread, suits_loops
 
 _TILE = 2**19  # weights
 _FEWEST = 2**15  # weights per scene that repay a loop in Python

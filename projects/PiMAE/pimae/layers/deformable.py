@@ -1,10 +1,9 @@
 """MonoDETR's blocks, around mmcv's deformable attention. Each normalises after the sum."""
 
-from itertools import accumulate
 from typing import NamedTuple
 
 import torch
-from mmcv.ops import MultiScaleDeformableAttention
+from mmcv.ops import multi_scale_deform_attn as host
 from torch import Tensor, nn
 
 from pimae.layers.dropout import dropout
@@ -31,9 +30,7 @@ class DeformableBlock(nn.Module):
     ):
         super().__init__()
         self.dropout = dropout
-        self.sampling = MultiScaleDeformableAttention(
-            width, heads, levels, points, dropout=dropout, batch_first=True
-        )
+        self.sampling = host.MultiScaleDeformableAttention(width, heads, levels, points)
         self.sampling_norm = nn.LayerNorm(width)
         self.ffn = FeedForward(width, ffn_width, 'relu', dropout)
         self.ffn_norm = nn.LayerNorm(width)
@@ -46,24 +43,32 @@ class DeformableBlock(nn.Module):
             reference: In fractions of the image: points (B, Q, 2), whose samples are offset in
                 cells of each level, or centres and sizes (B, Q, 4), whose offsets follow the size.
         """
-        shapes = torch.tensor(pyramid.shapes)
-        reference = reference[:, :, None].expand(-1, -1, len(shapes), -1)
-        if reference.shape[-1] == 2:
-            # The box that makes an offset of 1 a cell. With boxes, mmcv lets the shapes stay on
-            # the host, where it reads them.
-            cell = (2 * self.sampling.num_points / shapes.flip(1)).to(x.device, non_blocking=True)
-            reference = torch.cat([reference, cell.expand_as(reference)], dim=-1)
-        starts = [0, *accumulate(rows * columns for rows, columns in pyramid.shapes[:-1])]
-        x = self.sampling(  # which adds its own dropout and residual
-            x,
-            value=pyramid.tokens,
-            query_pos=position,
-            reference_points=reference,
-            spatial_shapes=shapes,
-            level_start_index=torch.tensor(starts),
-        )
-        x = self.sampling_norm(x)
+        update = self._sample(x + position, reference, pyramid)
+        x = self.sampling_norm(x + dropout(update, self.dropout, self.training))
         return self.ffn_norm(x + dropout(self.ffn(x), self.dropout, self.training))
+
+    def _sample(self, query: Tensor, reference: Tensor, pyramid: Pyramid) -> Tensor:
+        """mmcv's forward pass, which is slow as it broadcasts over an axis of two."""
+        layers, shapes = self.sampling, torch.tensor(pyramid.shapes)
+        samples = len(shapes) * layers.num_points
+        if reference.shape[-1] == 2:
+            cell = 1 / shapes.flip(1).repeat_interleave(layers.num_points, 0).flatten()
+            step = cell.to(query.device, non_blocking=True)
+        else:
+            step = reference[:, :, None, 2:].tile(samples) / (2 * layers.num_points)
+        offsets = layers.sampling_offsets(query).unflatten(2, (layers.num_heads, -1))
+        places = reference[:, :, None, :2].tile(samples) + offsets * step
+        weights = layers.attention_weights(query).view(*offsets.shape[:3], samples).softmax(-1)
+        by_level = (*offsets.shape[:3], len(shapes), layers.num_points)
+        sums = host.MultiScaleDeformableAttnFunction.apply(
+            layers.value_proj(pyramid.tokens).unflatten(2, (layers.num_heads, -1)),
+            shapes,
+            shapes.prod(1).cumsum(0) - shapes.prod(1),
+            places.view(*by_level, 2),
+            weights.view(by_level),
+            len(query),
+        )
+        return layers.output_proj(sums)
 
 
 class DepthAwareBlock(nn.Module):

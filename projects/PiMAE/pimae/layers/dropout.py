@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pimae.layers.parallel import compiled, spread, suits_loops
+from pimae.ops.parallel import compiled, spread, suits_loops
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:

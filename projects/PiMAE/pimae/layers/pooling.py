@@ -1,4 +1,4 @@
-"""A linear layer followed by a maximum over each group, as every PointNet ends."""
+"""How every PointNet begins and ends: a linear layer on positions, and one before a maximum."""
 
 from typing import Any
 
@@ -8,7 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pimae.layers.parallel import compiled, spread, suits_loops
+from pimae.ops.parallel import compiled, spread, suits_loops
+
+
+def narrow_linear(x: Tensor, weight: Tensor) -> Tensor:
+    """``F.linear`` for very few inputs. In this layout MKL finds the gradients much sooner."""
+    return x @ weight.T.contiguous()
 
 
 def linear_max(x: Tensor, weight: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from pimae import ops
 from pimae.errors import UserError
-from pimae.layers.pooling import linear_max
+from pimae.layers.pooling import linear_max, narrow_linear
 from pimae.structures import Patches, PointGroups
 
 
@@ -53,7 +53,8 @@ class MiniPointNet(nn.Module):
         """Embed groups (B, G, K, 3) as tokens (B, G, width)."""
         batch, groups, size, _ = offsets.shape
         by_group = (batch * groups, size)
-        x = self.norm1(self.fc1(offsets.reshape(-1, 3))).relu_().unflatten(0, by_group)
+        x = narrow_linear(offsets.reshape(-1, 3), self.fc1.weight)
+        x = self.norm1(x).relu_().unflatten(0, by_group)
         summary = linear_max(x, self.fc2.weight)
         # fc3 reads [summary, fc2(x)]. Its first half runs once a group and its second folds
         # into fc2, which takes a quarter of the arithmetic.

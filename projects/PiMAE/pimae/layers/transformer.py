@@ -17,6 +17,13 @@ def _plus(x: Tensor, position: Tensor | None) -> Tensor:
     return x if position is None else x + position
 
 
+def as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """What to add to the logits: minus infinity where a boolean mask is true, or a float mask."""
+    if mask.dtype != torch.bool:
+        return mask
+    return torch.zeros_like(mask, dtype=dtype).masked_fill_(mask, -torch.inf)
+
+
 class Attention(nn.Module):
     """Multi-head attention. ``qkv`` packs queries, keys and values in that order."""
 
@@ -53,9 +60,7 @@ class Attention(nn.Module):
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
         rate = self.dropout if self.training else 0.0
-        if mask is not None and mask.dtype == torch.bool:
-            mask = torch.zeros_like(mask, dtype=q.dtype).masked_fill_(mask, -torch.inf)
-        return attend(q, k, v, mask, rate)
+        return attend(q, k, v, None if mask is None else as_bias(mask, q.dtype), rate)
 
 
 class FeedForward(nn.Module):

@@ -1,5 +1,5 @@
 """Encoders."""
 
-from pimae.models.backbones import pimae, resnet, threedetr
+from pimae.models.backbones import pimae, pointnet2, resnet, threedetr
 
-__all__ = ['pimae', 'resnet', 'threedetr']
+__all__ = ['pimae', 'pointnet2', 'resnet', 'threedetr']

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pimae.errors import UserError
 from pimae.io.weights import find_weights
+from pimae.layers.stand_ins import use_stand_ins
 from pimae.registry import MODELS
 
 
@@ -39,6 +40,7 @@ class ResNet(host.ResNet):
     ):
         super().__init__(depth, **kwargs)
         self.weights = weights
+        use_stand_ins(self)
 
     def init_weights(self) -> None:
         super().init_weights()

@@ -11,6 +11,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from pimae.layers.encoder import init_xavier
+from pimae.layers.stand_ins import use_stand_ins
 from pimae.models.boxes import Targets, pad_targets
 from pimae.models.postprocess import select_boxes
 from pimae.ops import group, knn, points_in_boxes
@@ -30,6 +31,10 @@ class GroupFree3DHead(StockHead):
     it belongs to the box around it with the nearest centre; ``train_cfg.margin`` (metres, default
     0) widens the boxes for that test, for surfaces that noise scatters to both sides of a face.
     """
+
+    def __init__(self, **options: Any):
+        super().__init__(**options)
+        use_stand_ins(self.decoder_layers)
 
     def init_weights(self) -> None:
         # The host means to do this, but hands tensors to a function that expects modules.

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pimae.errors import UserError
 from pimae.layers.encoder import init_xavier, run_stacks, stacked_encoder
+from pimae.layers.stand_ins import use_stand_ins
 from pimae.models.heads.anchored import Memory
 from pimae.registry import MODELS
 
@@ -31,7 +32,7 @@ class DETR(host.DETR):
         self._init_decoder()
 
     def _init_decoder(self) -> None:
-        self.decoder = DetrTransformerDecoder(**self.decoder)
+        self.decoder = use_stand_ins(DetrTransformerDecoder(**self.decoder))
         self.query_embedding = nn.Embedding(self.num_queries, self.embed_dims)
         init_xavier(self.decoder)
 

@@ -10,6 +10,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from pimae.layers.stand_ins import use_stand_ins
 from pimae.models.losses.monodetr import MonoPrediction, MonoTargets
 from pimae.models.monocular import View
 from pimae.models.necks.depth_aware import EncodedImage
@@ -41,8 +42,8 @@ class MonoDETR(Base3DDetector):
     ):
         super().__init__(data_preprocessor, init_cfg)
         self.backbone = MODELS.build(backbone)
-        self.neck = MODELS.build(neck)
-        self.encoder = MODELS.build(encoder)
+        self.neck = use_stand_ins(MODELS.build(neck))
+        self.encoder = use_stand_ins(MODELS.build(encoder))
         self.bbox_head = MODELS.build(bbox_head)
         self.focal = focal
         self.test_cfg = test_cfg
