@@ -22,9 +22,15 @@ places, lengths, yaws = numbers(-2, 2, 0.5), numbers(0.01, 4, 0.5), numbers(-7, 
 rectangles = st.lists(st.tuples(places, places, lengths, lengths, yaws), min_size=2, max_size=8)
 
 
+@pytest.fixture(params=[None, 'torch'])
+def family(request, serve_with):
+    if request.param:
+        serve_with(request.param)
+
+
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(boxes=rectangles)
-def test_overlap_equals_the_area_of_the_polygons_intersection(device, boxes):
+def test_overlap_equals_the_area_of_the_polygons_intersection(device, family, boxes):
     expected = torch.tensor([[reference.overlap(a, b) for b in boxes] for a in boxes])
     boxes = torch.tensor(boxes, device=device)
     found = ops.rotated_overlap(boxes[:, None], boxes[None])
@@ -32,7 +38,7 @@ def test_overlap_equals_the_area_of_the_polygons_intersection(device, boxes):
 
 
 @pytest.mark.parametrize('distance', [1, 1000])
-def test_identical_boxes_overlap_wholly(device, distance):
+def test_identical_boxes_overlap_wholly(device, family, distance):
     boxes = torch.rand(500, 5, generator=torch.Generator().manual_seed(0)).to(device)
     boxes = boxes * boxes.new_tensor([distance, distance, 4, 4, 7]) + 0.01
     assert torch.equal(ops.rotated_overlap(boxes, boxes), boxes[:, 2] * boxes[:, 3])
@@ -40,7 +46,7 @@ def test_identical_boxes_overlap_wholly(device, distance):
     assert_close(ops.rotated_overlap(boxes, turned), boxes[:, 2] * boxes[:, 3], rtol=0, atol=2e-5)
 
 
-def test_overlap_by_hand(device):
+def test_overlap_by_hand(device, family):
     square = torch.tensor([0.0, 0, 2, 2, 0], device=device)
     others = [
         [0, 0, 2, 2, math.pi / 4],  # An octagon.
@@ -51,9 +57,14 @@ def test_overlap_by_hand(device):
     assert_close(ops.rotated_overlap(square, square.new_tensor(others)).cpu(), expected)
 
 
-def test_distant_boxes_overlap_by_exactly_nothing(device):
+def test_distant_boxes_overlap_by_exactly_nothing(device, family):
     a, b = torch.rand(2, 2000, 5, generator=torch.Generator().manual_seed(0)).to(device)
     assert not ops.rotated_overlap(a, b + b.new_tensor([3, 0, 0, 0, 0])).any()
+
+
+def test_a_diverged_box_shows_in_its_overlap(device, family):
+    boxes = torch.ones(5, 5, device=device).fill_diagonal_(torch.nan)
+    assert ops.rotated_overlap(boxes, torch.ones(5, device=device)).isnan().all()
 
 
 def test_overlap_gradient(device):
@@ -67,10 +78,7 @@ def test_overlap_gradient(device):
     )
 
 
-@pytest.mark.parametrize('family', [None, 'torch'])
-def test_points_in_boxes(device, serve_with, family):
-    if family:
-        serve_with(family)
+def test_points_in_boxes(device, family):
     rng = np.random.default_rng(0)
     points = rng.uniform(-1, 1, (2, 150, 3))
     boxes = rng.uniform([-1, -1, -1, 0.5, 0.5, 0.5, -4], [1, 1, 1, 3, 1, 2, 4], (2, 11, 7))

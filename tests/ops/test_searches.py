@@ -57,12 +57,17 @@ def test_knn_is_exact(device, family, points, k, count):
         assert torch.equal(found.indices.cpu(), expected)
 
 
-@pytest.mark.parametrize('k', [1, 4])
-def test_knn_in_a_large_cloud(device, k):
-    points = make_clouds('uniform', 70_000, batch=1)
-    queries = queries_near(points, 10_000)
-    found = ops.knn(queries.to(device), points.to(device), k).indices[0, ::500]
-    assert found.tolist() == reference.knn(queries[0, ::500].numpy(), points[0].numpy(), k)
+@pytest.mark.parametrize('kind', ['uniform', 'lattice', 'outlier'])
+def test_searches_are_exact_in_a_large_cloud(device, kind):
+    points = make_clouds(kind, 70_000, batch=1)
+    queries = queries_near(points, 2000)
+    arrays = queries[0, ::251].numpy(), points[0].numpy()
+    queries, points = queries.to(device), points.to(device)
+    expected = torch.tensor(reference.knn(*arrays, 40))
+    for k in (1, 4, 40):
+        assert torch.equal(ops.knn(queries, points, k).indices[0, ::251].cpu(), expected[:, :k])
+    found = ops.ball_query(queries, points, 0.3, 16)[0, ::251]
+    assert found.tolist() == reference.ball_query(*arrays, 0.3, 16, 0)
 
 
 @with_fixtures

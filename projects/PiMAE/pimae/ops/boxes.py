@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pimae.ops.dispatch import declare
+from pimae.ops.dispatch import declare, shortcut
 from pimae.ops.inputs import check_clouds, full_precision, kernel_input
 
 _points_in_boxes = declare(
@@ -47,6 +47,8 @@ def rotated_overlap(a: Tensor, b: Tensor) -> Tensor:
     if a.shape[-1] != 5 or b.shape[-1] != 5:
         raise ValueError(f'expected two of (..., 5), not {tuple(a.shape)} and {tuple(b.shape)}')
     a, b = full_precision(a), full_precision(b)
+    if kernel := shortcut('rotated_overlap', a, b):
+        return kernel(a, b)
     x, y = _corners_in_frame(a, b)
     next_x, next_y = x.roll(-1, 0), y.roll(-1, 0)
     half_length, half_width = b[..., 2] / 2, b[..., 3] / 2

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from pimae.ops.kernels.mmcv import has_cuda_kernels
 # Each family is a module of `kernels`, imported on first use, with functions of these names.
 _SEARCHES = ('farthest_point_sample', 'knn', 'nearest', 'ball_query')
 _FAMILIES = {
-    'numba': (*_SEARCHES, 'points_in_boxes'),
+    'numba': (*_SEARCHES, 'points_in_boxes', 'squared_distances', 'rotated_overlap'),
     'mmcv': (*_SEARCHES, 'points_in_boxes'),
     'triton': _SEARCHES,
 }
@@ -40,6 +41,11 @@ def _family(kernel: str, device_type: str) -> str:
     return next((family for family in usable if kernel in _FAMILIES[family]), 'torch')
 
 
+@cache
+def _module(family: str) -> ModuleType:
+    return import_module(f'pimae.ops.kernels.{family}')
+
+
 def serving_kernels(device: torch.device | str) -> dict[str, str]:
     """For each operator, what runs it on a device: numba, mmcv, triton or (plain) torch."""
     kind = torch.device(device).type
@@ -49,8 +55,18 @@ def serving_kernels(device: torch.device | str) -> dict[str, str]:
         'ball_query': _family('ball_query', kind),
         'chamfer': _family('nearest', kind),
         'points_in_boxes': _family('points_in_boxes', kind),
-        **dict.fromkeys(('group', 'interpolate', 'project', 'rotated_overlap'), 'torch'),
+        'rotated_overlap': _family('rotated_overlap', kind),
+        **dict.fromkeys(('group', 'interpolate', 'project'), 'torch'),
     }
+
+
+def shortcut(name: str, *inputs: Tensor) -> Callable[..., Tensor] | None:
+    """The numba kernel for what plain torch otherwise computes, where no graph is recorded."""
+    if torch.compiler.is_compiling() or _family(name, inputs[0].device.type) != 'numba':
+        return None
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+        return None
+    return getattr(_module('numba'), name)
 
 
 def declare(name: str, schema: str, allocate: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -65,7 +81,7 @@ def declare(name: str, schema: str, allocate: Callable[..., Tensor]) -> Callable
     def run(*inputs: Any) -> Tensor:
         out = allocate(*inputs)
         if out.numel():
-            family = import_module(f'pimae.ops.kernels.{_family(name, out.device.type)}')
+            family = _module(_family(name, out.device.type))
             with torch.cuda.device_of(out):
                 getattr(family, name)(*inputs, out)
         return out

@@ -16,7 +16,7 @@ def check_clouds(**clouds: Tensor) -> None:
 
 def full_precision(values: Tensor) -> Tensor:
     """Widen to float32, in which metres keep their millimetres. Float64 is left alone."""
-    return values.to(torch.promote_types(values.dtype, torch.float32))
+    return values if values.dtype == torch.float64 else values.float()
 
 
 def kernel_input(values: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Searching one cloud around the points of another.
 
-Kernels only find indices. Distances are then measured in plain torch, which gives them gradients.
+Kernels only find indices. Distances are measured afterwards, in plain torch if they need gradients.
 """
 
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pimae.ops.dispatch import declare
+from pimae.ops.dispatch import declare, shortcut
 from pimae.ops.grouping import group
 from pimae.ops.inputs import check_clouds, full_precision, kernel_input
 
@@ -48,7 +48,11 @@ def knn(queries: Tensor, points: Tensor, k: int) -> Neighbours:
         raise ValueError(f'cannot find {k} neighbours among {points.shape[1]} points')
     clouds = kernel_input(queries), kernel_input(points)
     indices = _nearest(*clouds) if k == 1 else _knn(*clouds, k)
-    offsets = group(full_precision(points), indices) - full_precision(queries)[:, :, None]
+    queries, points = full_precision(queries), full_precision(points)
+    kernel = shortcut('squared_distances', queries, points)
+    if kernel and queries.dtype == points.dtype == torch.float32:
+        return Neighbours(kernel(*clouds, indices), indices)
+    offsets = group(points, indices) - queries[:, :, None]
     return Neighbours((offsets * offsets).sum(-1), indices)
 
 

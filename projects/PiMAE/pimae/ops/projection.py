@@ -33,13 +33,13 @@ def project(points: Tensor, camera: Tensor, image_size: tuple[int, int]) -> Proj
     check_clouds(points=points)
     if camera.shape != (points.shape[0], 3, 4):
         raise ValueError(f'camera must be ({points.shape[0]}, 3, 4), not {tuple(camera.shape)}')
-    rows = full_precision(camera)[:, None]
+    columns = full_precision(camera)[..., None].unbind(2)
+    x, y, z = full_precision(points).mT.contiguous().split(1, dim=1)  # Planes vectorise.
     # Not a matrix product, which autocast or TF32 would round by up to several pixels.
-    scaled = (rows[..., :3] * full_precision(points)[:, :, None]).sum(-1) + rows[..., 3]
-    depth = scaled[..., 2]
+    scaled = columns[0] * x + columns[1] * y + columns[2] * z + columns[3]
+    depth = scaled[:, 2]
     in_front = depth > _NEAREST_DEPTH
-    pixels = scaled[..., :2] / torch.where(in_front, depth, 1)[..., None]
-    u, v = pixels.unbind(-1)
+    u, v = (scaled[:, :2] / torch.where(in_front, depth, 1)[:, None]).unbind(1)
     height, width = image_size
     valid = in_front & (u >= -0.5) & (u < width - 0.5) & (v >= -0.5) & (v < height - 0.5)
-    return Projection(pixels.nan_to_num(), depth, valid)
+    return Projection(torch.stack([u, v], -1).nan_to_num(), depth, valid)

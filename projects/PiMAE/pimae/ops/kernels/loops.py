@@ -1,10 +1,12 @@
-"""CPU loops that try every pair, for inputs too small to be worth cutting into buckets."""
+"""CPU loops that try every pair, or that read points at given indices."""
 
 import numpy as np
 from numba import njit
 from numpy import float32, int32, ndarray
 
-compiled = njit(cache=True, nogil=True, error_model='numpy')
+compiled = njit(cache=True, nogil=True, error_model='numpy', no_cfunc_wrapper=True)
+# For what only compiled code calls: leaving out the wrappers shortens the first run's compiling.
+inner = njit(error_model='numpy', no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 @compiled
@@ -26,6 +28,17 @@ def nearest(queries: ndarray, points: ndarray, out: ndarray) -> None:
                 least[j] = distance if distance < known else known
         for j in range(count):
             out[item, j, 0] = holders[j]
+
+
+@compiled
+def squared_distances(queries: ndarray, points: ndarray, indices: ndarray, out: ndarray) -> None:
+    for item in range(len(points)):
+        for query in range(queries.shape[1]):
+            x, y, z = queries[item, query, 0], queries[item, query, 1], queries[item, query, 2]
+            for rank in range(indices.shape[2]):
+                i = np.uint64(indices[item, query, rank])
+                dx, dy, dz = points[item, i, 0] - x, points[item, i, 1] - y, points[item, i, 2] - z
+                out[item, query, rank] = dx * dx + dy * dy + dz * dz
 
 
 @compiled

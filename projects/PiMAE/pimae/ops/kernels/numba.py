@@ -1,71 +1,78 @@
-"""CPU kernels: ``buckets`` and ``loops``, spread over torch's number of threads."""
+"""CPU kernels: ``buckets``, ``searches`` and ``loops``, spread over torch's number of threads."""
 
+import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pimae.ops.kernels import buckets, loops
+from pimae.ops.kernels import buckets, loops, searches
+from pimae.ops.parallel import spread
 
-_PAIRS_PER_THREAD = 2**21  # With less work, starting a thread costs more than it saves.
-_BUCKET_POINTS = 2**11  # From here on buckets find the nearest point sooner than trying all.
-_TREE_POINTS = 2**13  # With this many in both clouds, a k-d tree repays building it.
+_SHARED_PAIRS = 2**19  # With less work, waking the threads costs more than it saves.
+_SHARED_QUERIES = 2**10  # With fewer, cutting a cloud takes longer than searching it.
+_BUCKET_POINTS = 2**10  # From here on buckets find the nearest point sooner than trying all.
+_PROCESS = os.getpid()
 
 
 def farthest_point_sample(points: Tensor, count: int, out: Tensor) -> None:
-    _spread(buckets.farthest_point_sample, count * points.shape[1], [points, out])
+    clouds, indices = points.numpy(), out.numpy()
+
+    def work(share: slice) -> None:
+        buckets.farthest_point_sample(clouds[share], indices[share])
+
+    _spread(work, len(clouds), indices.size * clouds.shape[1])
 
 
 def knn(queries: Tensor, points: Tensor, k: int, out: Tensor) -> None:
-    pairs = queries.shape[1] * points.shape[1]
-    large = min(points.shape[1], queries.shape[1]) >= _TREE_POINTS
-    if large and all(cloud.isfinite().all() for cloud in (queries, points)):
-        _search_trees(queries.numpy(), points.numpy(), out.numpy())
-    else:
-        _spread(buckets.knn, pairs, [queries, points, out])
+    _for_queries(searches.search, queries, points, out)
 
 
 def nearest(queries: Tensor, points: Tensor, out: Tensor) -> None:
-    if points.shape[1] < _BUCKET_POINTS:
-        _spread(loops.nearest, queries.shape[1] * points.shape[1], [queries, points, out])
-    else:
-        knn(queries, points, 1, out)
+    loop = loops.nearest if points.shape[1] < _BUCKET_POINTS else searches.search
+    _for_queries(loop, queries, points, out)
 
 
 def ball_query(
     centres: Tensor, points: Tensor, k: int, inner: float, outer: float, out: Tensor
 ) -> None:
-    pairs = centres.shape[1] * points.shape[1]
-    limits = np.float32(inner**2), np.float32(outer**2)
-    _spread(buckets.ball_query, pairs, [centres, points, out], *limits)
+    _for_queries(searches.search, centres, points, out, inner, outer)
 
 
 def points_in_boxes(points: Tensor, boxes: Tensor, out: Tensor) -> None:
-    _spread(loops.points_in_boxes, out[0].numel(), [points, boxes, out])
+    _for_queries(loops.points_in_boxes, points, boxes, out)
 
 
-def _spread(loop: Callable, pairs: int, batches: list[Tensor], *options: np.float32) -> None:
-    """Run ``loop`` on shares of a batch whose clouds each take about ``pairs`` comparisons.
-
-    The threads last for one call. numba's own pool would not survive the fork of a data worker,
-    and cannot be entered from two threads at once.
-    """
-    size = len(batches[0])
-    threads = max(1, min(torch.get_num_threads(), size, size * pairs // _PAIRS_PER_THREAD))
-    own, *others = zip(*(np.array_split(batch.numpy(), threads) for batch in batches), strict=True)
-    with ThreadPoolExecutor(threads) as pool:
-        jobs = [pool.submit(loop, *share, *options) for share in others]
-        loop(*own, *options)
-        for job in jobs:
-            job.result()
+def squared_distances(queries: Tensor, points: Tensor, indices: Tensor) -> Tensor:
+    out = np.empty(indices.shape, np.float32)
+    loops.squared_distances(queries.numpy(), points.numpy(), indices.numpy(), out)
+    return torch.from_numpy(out)
 
 
-def _search_trees(queries: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
-    from scipy.spatial import KDTree
+def rotated_overlap(a: Tensor, b: Tensor) -> Tensor:
+    from pimae.ops.kernels import overlap  # Importing it loads or compiles it.
 
-    ranks = range(1, out.shape[2] + 1)
-    for near, cloud, indices in zip(queries, points, out, strict=True):
-        tree = KDTree(cloud, balanced_tree=False)
-        indices[:] = tree.query(near, ranks, workers=torch.get_num_threads())[1]
+    with np.errstate(all='ignore'):
+        return torch.as_tensor(overlap.rotated_overlap(a.numpy(force=True), b.numpy(force=True)))
+
+
+def _for_queries(
+    loop: Callable, queries: Tensor, targets: Tensor, out: Tensor, *options: float
+) -> None:
+    """Divide a batch among the threads, or else the many queries of its only cloud."""
+    near, far, found = queries.numpy(), targets.numpy(), out.numpy()
+    batch, count, _ = near.shape
+    pairs = batch * count * far.shape[1]
+    if batch == 1 and count >= _SHARED_QUERIES:
+        _spread(lambda part: loop(near[:, part], far, found[:, part], *options), count, pairs)
+    else:
+        _spread(lambda part: loop(near[part], far[part], found[part], *options), batch, pairs)
+
+
+def _spread(work: Callable[[slice], None], count: int, pairs: int) -> None:
+    """``pairs`` is about how many comparisons it takes. OpenMP's threads do not survive a fork."""
+    if pairs < _SHARED_PAIRS or os.getpid() != _PROCESS:
+        work(slice(None))
+    else:
+        spread(work, count)
