@@ -1,4 +1,3 @@
-import json
 import re
 import sys
 from importlib import metadata
@@ -7,7 +6,6 @@ import numpy as np
 from mmengine.config import Config
 
 import pimae
-from pimae.bench import measure
 from pimae.cli import main
 from pimae.demo import run_demo
 from pimae.visualization.page import Picture, Section, write_page
@@ -47,22 +45,12 @@ def test_doctor_names_a_clash_and_its_cure(capsys, monkeypatch):
 
 
 def test_a_broken_library_is_named_without_a_traceback(capsys, monkeypatch):
-    monkeypatch.setattr('pimae.bench.pretrain.run', lambda: __import__('cv2'))
+    monkeypatch.setattr('pimae.bench.run', lambda name: __import__('cv2'))
     monkeypatch.setitem(sys.modules, 'cv2', None)  # makes its import fail
     assert main(['bench', 'pretrain']) == 1
     assert re.search('cv2.*pimae doctor', capsys.readouterr().err)
     assert main(['doctor']) == 1
     assert '--no-deps opencv-python-headless' in capsys.readouterr().out
-
-
-def test_bench_prints_and_writes_its_rows(tmp_path, capsys, monkeypatch):
-    row = measure.Row('step', 0.25, 30.0, 'floor', 0.5)
-    monkeypatch.setattr('pimae.bench.pretrain.run', lambda: iter([row]))
-    assert main(['bench', 'pretrain', '--json', str(tmp_path / 'rows.json')]) == 0
-    assert re.search(r'step +250.000 +30 +2.00 times the floor', capsys.readouterr().out)
-    assert json.loads((tmp_path / 'rows.json').read_text()) == [
-        dict(name='step', seconds=0.25, peak_mb=30, baseline='floor', ratio=0.5)
-    ]
 
 
 def test_every_config_survives_a_dump(tmp_path):

@@ -1,8 +1,8 @@
-"""``pimae predict`` as a user runs it, with the paper's PiMAE on generated 640 x 480 frames."""
+"""Start-up, and prediction from files with the paper's PiMAE on 640 x 480 frames."""
 
-import subprocess
-import sys
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,46 +10,48 @@ import torch
 
 import pimae
 from pimae import apis
-from pimae.bench.measure import Row, measure
-from pimae.bench.prepare import record_frames, run_command
+from pimae.bench import sources
+from pimae.bench.measure import Measurement, Row, as_flags, measure, run_command, run_python
 from pimae.registry import MODELS
 
-_SIZE, _INTRINSICS, _UNIT = (640, 480), '529.5,529.5,320,240', 0.001
-_FOLDERS = (24, 96)
+_SIZE, _FRAMES = (640, 480), 96
+_CAMERA: dict = dict(intrinsics=sources.intrinsics(*_SIZE), depth_unit=0.001)
 
 
-def run() -> Iterator[Row]:
-    command = [sys.executable, '-m', 'pimae', '--help']
-    timing = measure(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
-    yield Row('pimae --help', timing.seconds)
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        checkpoint = _save_untrained(folder / 'final.pth')
-        for count in _FOLDERS:
-            record_frames(folder / str(count), count, _SIZE)
-        color, depth = (folder / str(_FOLDERS[0]) / f'0-{x}' for x in ('color.jpg', 'depth.png'))
-
-        model = pimae.load(checkpoint)
-        timing = measure(
-            lambda: model.predict(color, depth, intrinsics=_INTRINSICS, depth_unit=_UNIT), 9
-        )
-        yield Row('features of a frame, from its files', *timing)
-
-        def predict(color: Path, depth: Path, *more: str) -> tuple[float, float]:
-            camera = '--intrinsics', _INTRINSICS, '--depth-unit', str(_UNIT)
-            frames = '--color', color, '--depth', depth
-            return run_command(
-                'predict', checkpoint, '--out', folder / 'out', *frames, *camera, *more
-            )
-
-        yield Row('pimae predict, one frame with its report', *predict(color, depth))
-        for count in _FOLDERS:
-            frames = folder / str(count)
-            yield Row(f'pimae predict, {count} frames', *predict(frames, frames, '--pictures', '0'))
+def time_startup() -> Iterator[Row]:
+    """Each row is a new process. Importing torch is the part that no PyTorch program avoids."""
+    yield run_command('--help').row('startup/pimae --help')
+    for module in ('pimae', 'torch'):
+        yield run_python('-c', f'import {module}').row(f'startup/import {module}')
+    with _untrained(1) as (checkpoint, frames):
+        load = run_python('-c', 'import sys, pimae; pimae.load(sys.argv[1])', checkpoint)
+        yield load.row('startup/pimae.load')
+        env = dict(os.environ, NUMBA_CACHE_DIR=str(frames.parent / 'numba'))
+        for run in ('first', 'later'):
+            yield _predict(checkpoint, frames, env=env).row(f'startup/pimae predict, a {run} run')
 
 
-def _save_untrained(path: Path) -> Path:
+def time_folders() -> Iterator[Row]:
+    with _untrained(_FRAMES) as (checkpoint, frames):
+        model, files = pimae.load(checkpoint), (frames / '0-color.jpg', frames / '0-depth.png')
+        yield measure(lambda: model.predict(*files, **_CAMERA)).row('predict/Python, one frame')
+        command = _predict(checkpoint, frames, '--pictures=0')
+        yield command.row(f'predict/command, one of {_FRAMES} frames', _FRAMES)
+
+
+def _predict(checkpoint: Path, frames: Path, *more: str, env: dict | None = None) -> Measurement:
+    flags = as_flags(color=frames, depth=frames, out=frames.parent / 'out', **_CAMERA)
+    return run_command('predict', checkpoint, *flags, *more, env=env)
+
+
+@contextmanager
+def _untrained(count: int) -> Iterator[tuple[Path, Path]]:
+    """A checkpoint, and a folder of ``count`` frames."""
     cfg = apis.load_config('pimae/pretrain_sunrgbd')
     weights = MODELS.build(cfg.model).state_dict()
-    torch.save(dict(state_dict=weights, meta=dict(pimae=dict(config=cfg.to_dict()))), path)
-    return path
+    with TemporaryDirectory() as folder:
+        checkpoint, frames = Path(folder, 'final.pth'), Path(folder, 'frames')
+        meta = dict(pimae=dict(config=cfg.to_dict()))
+        torch.save(dict(state_dict=weights, meta=meta), checkpoint)
+        sources.write_rgbd(frames, count, _SIZE)
+        yield checkpoint, frames
