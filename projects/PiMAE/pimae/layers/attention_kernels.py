@@ -20,7 +20,7 @@ from pimae.ops.parallel import compiled, spread, suits_loops
 
 _TILE = 2**19  # weights
 _FEWEST = 2**15  # weights per scene that repay a loop in Python
-_MOST_KEPT = 2**19  # weights per head
+_MOST_KEPT = 2**20  # weights per head
 
 _Tile = tuple[int, slice, slice]  # a scene, its heads, and their queries
 

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
+from mmcv.cnn import bricks
 from torch import Tensor, nn
 
 from pimae.layers.attention_kernels import attend
@@ -18,7 +19,8 @@ _FEWEST_CHANNELS = 128  # With fewer, oneDNN's own gradient of the weights is as
 
 def use_stand_ins(model: Model) -> Model:
     """Change the class of each layer that has a stand-in. Its tensors and their names stay."""
-    classes = {nn.Conv2d: Conv2d, nn.Dropout: Dropout, nn.MultiheadAttention: MultiheadAttention}
+    classes: dict[type, type] = {nn.Conv2d: Conv2d, nn.MultiheadAttention: MultiheadAttention}
+    classes |= dict.fromkeys((nn.Dropout, bricks.Dropout), Dropout)
     for layer in model.modules():
         layer.__class__ = classes.get(type(layer), type(layer))
     return model
