@@ -35,6 +35,7 @@ def test_training_learns_in_bf16_and_never_waits_for_the_device(few_rooms, tmp_p
     finally:
         torch.cuda.set_sync_debug_mode('default')
     assert runner.optim_wrapper.bf16
+    assert not torch._dynamo.utils.counters['inductor']['cudagraph_skips']
     for name in ('loss_points', 'loss_image'):
         losses = runner.message_hub.get_scalar(f'train/{name}').data[0]
         assert losses[-8:].mean() < 0.8 * losses[:4].mean()

@@ -3,6 +3,7 @@ _base_ = ['mmdet3d::_base_/models/groupfree3d.py']
 
 _stack = dict(depth=3, width=256, heads=4, ffn_width=128, activation='relu', dropout=0.1)
 model = dict(
+    data_preprocessor=dict(non_blocking=True),
     backbone=dict(type='pimae.PointNet2'),
     neck=dict(
         type='pimae.SeedEncoder',

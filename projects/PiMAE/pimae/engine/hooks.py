@@ -100,7 +100,7 @@ class EpochSeedHook(hooks.Hook):
 
 @HOOKS.register_module()
 class ReuseMemoryHook(hooks.Hook):
-    """Makes glibc keep freed memory while training on the CPU.
+    """Makes glibc keep freed memory while training or testing on the CPU.
 
     It otherwise maps each large activation afresh, and the page faults take a fifth of a step.
     """
@@ -112,6 +112,8 @@ class ReuseMemoryHook(hooks.Hook):
 
     def after_train(self, runner: Runner) -> None:
         self._set(trim_threshold=64 << 20, mmap_max=65536)  # where glibc's own settings settle
+
+    before_test, after_test = before_train, after_train
 
     def _set(self, trim_threshold: int, mmap_max: int) -> None:
         if platform.libc_ver()[0] == 'glibc' and not torch.cuda.is_available():
@@ -125,9 +127,11 @@ class ReuseMemoryHook(hooks.Hook):
 class CompileHook(hooks.Hook):
     """Compiles the model's ``loss`` into one graph for training on a GPU.
 
+    Its forward and its backward pass are then each replayed as a CUDA graph.
+
     Args:
         min_steps: A shorter run stays eager, as it would not win back the time to compile.
-        **options: Arguments of ``torch.compile``.
+        **options: Arguments of ``torch.compile``. ``mode='default'`` records no CUDA graph.
     """
 
     def __init__(self, min_steps: int = 2000, **options: Any):
@@ -145,8 +149,14 @@ class CompileHook(hooks.Hook):
         runner.logger.info('Compiling the model; the first step will take a minute or two')
         torch._dynamo.config.optimize_ddp = False  # It would cut the graph at each bucket.
         model: Any = bare_model(runner)
+        # A replay overwrites the last one's gradients, so they cannot be accumulated.
+        replays = runner.optim_wrapper._accumulative_counts == 1 and 'options' not in self.options
+        options = {'mode': 'reduce-overhead' if replays else None, **self.options}
         eager = model.loss
-        compiled = torch.compile(eager, fullgraph=True, dynamic=False, **self.options)
-        model.loss = lambda *args, **kwargs: (compiled if model.training else eager)(
-            *args, **kwargs
-        )
+        compiled = torch.compile(eager, fullgraph=True, dynamic=False, **options)
+
+        def loss(*args: Any, **kwargs: Any) -> Any:
+            torch.compiler.cudagraph_mark_step_begin()
+            return (compiled if model.training else eager)(*args, **kwargs)
+
+        model.loss = loss

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pimae import ops
+from pimae.layers.constants import constant_like
 from pimae.ops.projection import Projection
 
 
@@ -32,11 +33,11 @@ class View:
 
     def locate(self, points: Tensor) -> Tensor:
         """Where points (B, N, 3) fall, as (B, N, 2) from 0 to 1 across and down the image."""
-        return (self.project(points).pixels + 0.5) / points.new_tensor(self.image_size[::-1])
+        return (self.project(points).pixels + 0.5) / constant_like(points, self.image_size[::-1])
 
     def rays(self, places: Tensor) -> Tensor:
         """The directions (B, N, 3), with y = 1, that ``locate`` maps to ``places``."""
-        pixels = places * places.new_tensor(self.image_size[::-1]) - 0.5
+        pixels = places * constant_like(places, self.image_size[::-1]) - 0.5
         return self._undo(F.pad(pixels, (0, 1), value=1))
 
     def _undo(self, vectors: Tensor) -> Tensor:

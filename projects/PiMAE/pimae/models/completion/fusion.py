@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from pimae.layers.constants import constant_like
 from pimae.layers.transformer import Attention
 from pimae.models.heads.reconstruction import sample_bilinear
 
@@ -44,7 +45,7 @@ def nearness(queries: Tensor, keys: Tensor, heads: int) -> Tensor:
 
 
 def _read(grid: Tensor, places: Tensor) -> Tensor:
-    return sample_bilinear(grid.float(), places * places.new_tensor(grid.shape[2:0:-1]) - 0.5)
+    return sample_bilinear(grid.float(), places * constant_like(places, grid.shape[2:0:-1]) - 0.5)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pimae.errors import UserError
 from pimae.io.hub import import_transformers, load_from_hub
+from pimae.layers.constants import constant_like
 from pimae.models.backbones.pimae import ImageEncoder
 from pimae.registry import MODELS
 
@@ -25,7 +26,7 @@ _ARCHITECTURE = (
 
 
 def _normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
-    shift, scale = images.new_tensor([mean, std])[..., None, None]
+    shift, scale = constant_like(images, [mean, std])[..., None, None]
     return (images - shift) / scale
 
 

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pimae import ops
+from pimae.layers.constants import constant_like
 from pimae.models.completion.network import Completion
 
 _SAME_RAY = 0.03  # A true point this near a ray, in sides of the image, gives its depth.
@@ -26,7 +27,7 @@ def depth_loss(
         ops.project(points, camera, image_size)
         for points in (completion.proposed, completion.refined, truth)
     )
-    side = truth.new_tensor(image_size[::-1])
+    side = constant_like(truth, image_size[::-1])
     true_places = torch.cat([true.pixels / side, (~true.valid)[..., None].float()], dim=2)
     nearest = ops.knn(F.pad(proposed.pixels.detach() / side, (0, 1)), true_places, 1)
     known = nearest.squared_distances[..., 0] < _SAME_RAY**2

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from pimae.layers.constants import constant_like
 from pimae.models.completion.frame import View
 from pimae.models.completion.fusion import Photo
 from pimae.models.completion.proposals import Queries
@@ -27,7 +28,7 @@ class Support(nn.Module):
     @staticmethod
     def feet(photo: Photo, places: Tensor) -> Tensor:
         """(B, Q, 2), just past the first change of colour below each of ``places`` (B, Q, 2)."""
-        down = places.new_tensor([0, _STEP])
+        down = constant_like(places, [0, _STEP])
         column = places[:, :, None] + down * torch.arange(_STEPS, device=places.device)[:, None]
         hue, brightness = (x.unflatten(1, (-1, _STEPS)) for x in photo.shades(column.flatten(1, 2)))
         edge = (hue - hue[:, :, :1]).norm(dim=3) > _EDGE_HUE

@@ -10,6 +10,7 @@ from mmdet3d.structures import Det3DDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from pimae.layers.constants import constant_like
 from pimae.layers.encoder import init_xavier
 from pimae.layers.stand_ins import use_stand_ins
 from pimae.models.boxes import Targets, pad_targets
@@ -71,7 +72,7 @@ class GroupFree3DHead(StockHead):
             bins, turns = self.bbox_coder.angle2class(boxes[..., 6])
         stretches = None
         if not self.size_cls_agnostic:
-            stretches = sizes / sizes.new_tensor(self.bbox_coder.mean_sizes)[labels] - 1
+            stretches = sizes / constant_like(sizes, self.bbox_coder.mean_sizes)[labels] - 1
         return (
             _key_seeds(seeds, claims, targets.boxes).long(),
             seeds.new_full(seeds.shape[:2], 1 / seeds.shape[1]),
