@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import LogRecord
 from typing import Any, Literal
 
 import torch
 from mmengine import optim
 from mmengine.device import get_device
+from mmengine.logging import MMLogger
 from torch import Tensor, nn
 
 from pimae.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS, PARAM_SCHEDULERS
@@ -28,6 +30,9 @@ class OptimWrapper(optim.OptimWrapper):
     """
 
     def __init__(self, precision: Literal['auto', 'bfloat16', 'float32'] = 'auto', **kwargs: Any):
+        # Built from a config, the groups are `ConfigDict`s, which each step would read slowly.
+        groups = kwargs['optimizer'].param_groups
+        groups[:] = map(dict, groups)
         super().__init__(**kwargs)
         has_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(False)
         self.bf16 = {'auto': has_bf16, 'bfloat16': True, 'float32': False}[precision]
@@ -76,6 +81,11 @@ class OptimWrapper(optim.OptimWrapper):
             self._before = None
 
 
+def _is_not_about_frozen_tensor(record: LogRecord) -> bool:
+    """mmengine warns of each one, and a ResNet has a hundred."""
+    return 'is skipped since its requires_grad' not in record.getMessage()
+
+
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
 class DecayGroups(optim.DefaultOptimWrapperConstructor):
     """No weight decay on biases, norms and ``*_token`` vectors, with as few groups as possible.
@@ -93,7 +103,12 @@ class DecayGroups(optim.DefaultOptimWrapperConstructor):
             {'optimizer': self.optimizer_cfg}, self.paramwise_cfg
         )
         singles: list[dict] = []
-        base.add_params(singles, module)
+        logger = MMLogger.get_current_instance()
+        logger.addFilter(_is_not_about_frozen_tensor)
+        try:
+            base.add_params(singles, module)
+        finally:
+            logger.removeFilter(_is_not_about_frozen_tensor)
         names = {parameter: name for name, parameter in module.named_parameters()}
         groups: dict[str, dict] = {}
         for settings in singles:
