@@ -2,6 +2,7 @@
 _base_ = ['mmdet::detr/detr_r50_8xb2-150e_coco.py']
 
 model = dict(
+    data_preprocessor=dict(non_blocking=True),
     backbone=dict(type='pimae.ResNet', weights='timm/resnet50.tv_in1k', init_cfg=None),
     bbox_head=dict(num_classes=18),
 )
@@ -43,14 +44,11 @@ param_scheduler = [dict(type='MultiStepLR', by_epoch=True, milestones=[99, 132],
 train_cfg = dict(val_interval=10)
 auto_scale_lr = dict(base_batch_size=total_batch_size)
 
-# mmdet's base brings a runtime of its own, which rules out `_base_/default_runtime.py`.
-default_hooks = dict(
-    runtime_info=dict(type='pimae.RuntimeInfoHook'),
-    checkpoint=dict(max_keep_ckpts=2),
-    epoch_seed=dict(type='pimae.EpochSeedHook'),
-    reuse_memory=dict(type='pimae.ReuseMemoryHook'),
-    pictures=dict(type='pimae.PictureHook'),
-    sync_buffers=dict(type='SyncBuffersHook'),
+# mmdet's base brings a runtime of its own, and two bases may not set the same key.
+_runtime = __import__('mmengine').Config.fromfile(
+    __import__('pimae').config_path('_base_/default_runtime.py')
 )
-visualizer = dict(vis_backends=[dict(type='LocalVisBackend'), dict(type='TensorboardVisBackend')])
-randomness = dict(seed=0)
+default_hooks = _runtime.default_hooks
+visualizer = dict(vis_backends=_runtime.visualizer.vis_backends)
+randomness = _runtime.randomness
+del _runtime

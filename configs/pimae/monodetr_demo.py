@@ -16,11 +16,15 @@ _warp = dict(type='pimae.WarpImage', size=(96, 320))
 train_pipeline = [_base_.train_pipeline[0], _warp, _base_.train_pipeline[-1]]
 test_pipeline = [_base_.test_pipeline[0], _warp, _base_.test_pipeline[-1]]
 _frames = 'kitti_infos_trainval.pkl'
-train_dataloader = dict(num_workers=0, dataset=dict(ann_file=_frames, pipeline=train_pipeline))
+total_batch_size = 4
+train_dataloader = dict(
+    batch_size=total_batch_size,
+    num_workers=0,
+    dataset=dict(ann_file=_frames, pipeline=train_pipeline),
+)
 val_dataloader = dict(num_workers=0, dataset=dict(ann_file=_frames, pipeline=test_pipeline))
 test_dataloader = val_dataloader
 
-total_batch_size = 4
 optim_wrapper = dict(optimizer=dict(lr=1e-3), clip_grad=dict(max_norm=10))
 param_scheduler = [dict(type='pimae.WarmupCosineLR', by_epoch=False, warmup=0.05)]
 train_cfg = dict(max_epochs=200, val_interval=50)
