@@ -28,3 +28,6 @@ model = dict(
     ),
 )
 del _stack
+
+# DETR redraws its encoder last. `pimae train` adds this hook itself; mmdet3d's tools do not.
+custom_hooks = [dict(type='pimae.TransferHook')]

@@ -132,7 +132,7 @@ def test_a_config_with_nothing_to_transfer():
     'source, targets',
     [
         ('pretrain_sunrgbd', ['3detr_sunrgbd', '3detr_scannet', '3detr_masked_sunrgbd']),
-        ('pretrain_rgbd', ['3detr_rgbd']),
+        ('small/pretrain_paper', ['small/3detr_paper']),
         ('pretrain_demo', ['3detr_demo']),
     ],
 )

@@ -11,7 +11,6 @@ from tests.detection import (
     build,
     load_config,
     random_scene,
-    shrink,
     use_few_points,
     votenet_scenes,
     write_set,
@@ -55,7 +54,7 @@ def test_own_classes_from_training_to_scores(tmp_path):
     scenes = [random_scene(seed, 3) for seed in range(3)]
     scenes = [(cloud, boxes, labels % 2) for cloud, boxes, labels in scenes]
     data = write_set(tmp_path / 'data', [*scenes, (scenes[0][0], None, None)], ['pallet', 'drum'])
-    cfg = use_few_points(shrink(load_config('3detr_rgbd')), 300)
+    cfg = use_few_points(small_tuned(), 300)
     final = apis.train(cfg, data=data, work_dir=tmp_path / 'run', epochs=1)
     stored = torch.load(final)['meta']
     assert stored['pimae']['config']['model']['bbox_head']['num_classes'] == 2
@@ -73,17 +72,16 @@ def small_3detr():
     return cfg
 
 
-def small_demo():
-    cfg = load_config('3detr_demo')
-    backbone, head = cfg.model.backbone, cfg.model.bbox_head
-    backbone.tokenizer.update(count=64, neighbours=8, widths=(16, 16, 32))
-    for stack in (*backbone.encoder.values(), head.block):
-        stack.update(width=32, ffn_width=32)
-    head.update(num_queries=16, neighbours=4, stages=1)
+def small_tuned():
+    cfg = load_config('small/3detr_tuned')
+    cfg.model.backbone.update(num_points=256, width=32, shared_depth=1)
+    cfg.model.backbone.points.update(num_groups=64, group_size=8, hidden=(8, 16, 16))
+    cfg.model.bbox_head.update(num_queries=32, neighbours=4, stages=1)
+    cfg.model.bbox_head.block.width = 32
     return cfg
 
 
-@pytest.mark.parametrize('make, least_ap25', [(small_3detr, 0.9), (small_demo, 0.6)])
+@pytest.mark.parametrize('make, least_ap25', [(small_3detr, 0.9), (small_tuned, 0.6)])
 def test_overfits_real_frames(make, least_ap25, shared_data, tmp_path, scope):
     cfg, steps = make(), 140
     scenes = votenet_scenes(shared_data)

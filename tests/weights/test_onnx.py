@@ -59,16 +59,21 @@ def test_the_encoder_equals_eager_on_another_frame(branches, tmp_path):
 
 
 @torch.no_grad()
-@pytest.mark.parametrize('name', ['3detr_masked_sunrgbd', '3detr_demo'])
+@pytest.mark.parametrize('name', ['3detr_masked_sunrgbd', '3detr_demo', '3detr_rgbd'])
 def test_3detr_equals_eager_on_another_cloud(name, tmp_path):
     cfg, points = load_config(name), released.cloud(1)
     backbone = cfg.model.backbone
     if name == '3detr_demo':
         backbone.encoder.shared.depth, cfg.model.bbox_head.stages = 0, 1
         points = torch.cat([points, points[..., 2:] + 0.5], dim=-1)
+        backbone.radii = [0.6]
+    elif name == '3detr_rgbd':
+        backbone.update(num_points=128, depth=1, shared_depth=1)
+        backbone.points.num_groups = 64
+        cfg.model.bbox_head.update(num_queries=16, neighbours=4, stages=0)
     else:
         shrink(cfg).model.bbox_head.decoder.depth = backbone.encoder.points.depth = 1
-    backbone.radii = [0.6]
+        backbone.radii = [0.6]
     model = fill_weights(build(cfg)).eval()
     proposals = model(dict(points=list(points)), mode='tensor')
     expected = dict(zip(('boxes', 'objectness', 'scores'), proposals, strict=True))

@@ -141,7 +141,7 @@ def refusal(source, capsys):
     [
         (lambda c: c['model'].pop('decoder.norm.bias'), 'missing, such as bbox_head.norm.bias'),
         (lambda c: c['model'].pop('encoder.layers.0.linear1.weight'), 'has no tensor'),
-        (lambda c: c['model'].update(extra=torch.ones(1)), 'not in the model, such as extra'),
+        (lambda c: c['model'].update(extra=torch.ones(1)), 'extra has no place in the model'),
         (lambda c: c['model'].update({CLASS_BIAS: torch.ones(4)}), '3 classes'),
         (lambda c: c['model'].update({FIRST_LAYER: torch.ones(64, 6, 1, 1)}), '--use_color'),
         (lambda c: c['model'].update({DECODER_LAYER: torch.ones(20, 64)}), '--dec_dim'),

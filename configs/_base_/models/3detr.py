@@ -2,7 +2,7 @@
 _stack = dict(depth=3, width=256, heads=4, ffn_width=128, activation='relu', dropout=0.1)
 model = dict(
     type='pimae.ThreeDETR',
-    data_preprocessor=dict(type='Det3DDataPreprocessor'),
+    data_preprocessor=dict(type='Det3DDataPreprocessor', non_blocking=True),
     backbone=dict(
         type='pimae.ThreeDETRBackbone',
         tokenizer=dict(count=2048, radius=0.2, neighbours=64, widths=(64, 128, 256)),

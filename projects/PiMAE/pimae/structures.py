@@ -53,11 +53,16 @@ class Patches:
 
 @dataclass(frozen=True)
 class Scene:
-    """Frames cut into one piece per token. A one-branch model leaves the other part ``None``."""
+    """Frames cut into one piece per token. A one-branch model leaves the other part ``None``.
+
+    Attributes:
+        camera, cloud: The ``camera`` and the ``points`` of the ``Frames``.
+    """
 
     groups: PointGroups | None
     patches: Patches | None
     camera: Tensor
+    cloud: Tensor | None = None
 
     @property
     def num_groups(self) -> int:
@@ -122,17 +127,19 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Decoding:
-    """Decoder ``features`` (B, L, C) of every token, with the scene and masks they came from."""
+    """Decoder ``features`` (B, L, C) of every token, with what they came from."""
 
     scene: Scene
     masks: Paired[TokenMask]
+    encoding: Encoding
     features: Paired[Tensor]
 
 
 @dataclass(frozen=True)
 class TokenSizes:
-    """What a head must know of the model: decoder width, points per group, patch side."""
+    """What a head must know of the model: its widths, points per group and patch side."""
 
+    encoder_width: int
     width: int
     group_size: int
     patch_size: int

@@ -5,6 +5,8 @@ imports stay inside the functions that run a command, so that ``--help`` is quic
 """
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -17,6 +19,9 @@ _COMMANDS = (demo, prepare, check, running, study, predict, weights, machine)
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    # Full garbage collections, while the hosts import and at exit, would take a third of start-up.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     parser = argparse.ArgumentParser(
         prog='pimae', description='Masked autoencoding of paired point clouds and images.'
     )

@@ -17,7 +17,7 @@ from mmengine import hooks
 from mmengine.dist import master_only
 from mmengine.fileio import LocalBackend, register_backend
 from mmengine.runner import Runner
-from torch import nn
+from torch import Tensor, nn
 
 from pimae import __version__
 from pimae.engine.portable import read_safetensors
@@ -75,16 +75,21 @@ def _read_file(path: Path) -> object:
 
 def load_weights(model: nn.Module, checkpoint: dict, path: str | Path) -> None:
     """Load every tensor of ``model`` from a checkpoint read from ``path``, or refuse it."""
-    stored, own = checkpoint['state_dict'], model.state_dict()
-    faults = {
-        'missing': [key for key in own if key not in stored],
-        'not in the model': [key for key in stored if key not in own],
-        'of another shape': [k for k in own if k in stored and stored[k].shape != own[k].shape],
-    }
-    found = [f'{len(keys)} {fault}, such as {keys[0]}' for fault, keys in faults.items() if keys]
-    if found:
-        raise UserError(f"{path}: its tensors do not fit the config's model: {'; '.join(found)}")
-    model.load_state_dict(stored)
+    if fault := misfit(checkpoint['state_dict'], model.state_dict()):
+        raise UserError(f"{path}: its tensors do not fit the config's model: {fault}")
+    model.load_state_dict(checkpoint['state_dict'])
+
+
+def misfit(stored: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> str:
+    """Why ``stored`` cannot be loaded in place of ``wanted``, starting with a key; or ``''``."""
+    faults = [f'{key} is missing' for key in wanted if key not in stored]
+    for key, value in stored.items():
+        if key not in wanted:
+            faults.append(f'{key} has no place in the model')
+        elif value.shape != wanted[key].shape:
+            faults.append(f'{key} has shape {tuple(value.shape)}, not {tuple(wanted[key].shape)}')
+    more = f' (and {len(faults) - 1} more)' if len(faults) > 1 else ''
+    return faults[0] + more if faults else ''
 
 
 def resumable_checkpoints(work_dir: str | Path) -> list[Path]:

@@ -1,12 +1,13 @@
 """The command line's options, applied to a config."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.registry import DATASETS, DefaultScope
 
-from pimae.errors import UserError
+from pimae.errors import UserError, muted
 
 _STEP_KEYS = ('begin', 'end', 'T_max', 'step_size')
 
@@ -37,7 +38,7 @@ def count_frames(cfg: Config, split: str) -> int:
     dataset = dict(_dataset(cfg, split) or {})
     if 'pipeline' in dataset:
         dataset['serialize_data'] = False  # mmengine cannot serialise an empty list
-    with DefaultScope.overwrite_default_scope(cfg.get('default_scope')):
+    with DefaultScope.overwrite_default_scope(cfg.get('default_scope')), muted(logging.INFO):
         return len(DATASETS.build(dataset))
 
 

@@ -19,7 +19,7 @@ from mmengine.logging import print_log
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
-from pimae.engine.checkpoints import read_checkpoint
+from pimae.engine.checkpoints import misfit, read_checkpoint
 from pimae.engine.hooks import bare_model
 from pimae.errors import UserError
 from pimae.registry import HOOKS, WEIGHT_INITIALIZERS
@@ -73,17 +73,9 @@ class Transfer:
             raise UserError(f'init_cfg.modules names {target}, which the model lacks') from None
         prefix = f'{self.modules[target]}.'
         found = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
-        faults = [f'{prefix}{key} is missing' for key in wanted if key not in found]
-        for key, value in found.items():
-            if key not in wanted:
-                faults.append(f'{prefix}{key} has no place in the model')
-            elif value.shape != wanted[key].shape:
-                shapes = f'{tuple(value.shape)}, not {tuple(wanted[key].shape)}'
-                faults.append(f'{prefix}{key} has shape {shapes}')
-        if faults:
-            more = f' (and {len(faults) - 1} more)' if len(faults) > 1 else ''
+        if fault := misfit(found, wanted):
             raise UserError(
-                f'{self.checkpoint} does not fit {target}: {faults[0]}{more}. It must be a '
+                f'{self.checkpoint} does not fit {target}: {prefix}{fault}. It must be a '
                 'pre-training checkpoint with the depth and widths that this config gives.'
             )
         return found
@@ -101,9 +93,10 @@ class TransferHook(Hook):
     priority = 'HIGHEST'
 
     def before_train(self, runner: Runner) -> None:
-        if runner.iter == 0 and not runner.cfg.get('load_from'):
-            model = bare_model(runner)
-            WEIGHT_INITIALIZERS.build(model.init_cfg).load(model)
+        model = bare_model(runner)
+        transfer = WEIGHT_INITIALIZERS.build(model.init_cfg)
+        if transfer.checkpoint and runner.iter == 0 and not runner.cfg.get('load_from'):
+            transfer.load(model)
 
 
 def use_pretrained(cfg: Config, checkpoint: str | os.PathLike[str] | None) -> None:

@@ -3,8 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,9 +15,10 @@ from torch import Tensor, nn
 from pimae import __version__, ops
 from pimae.datasets.frame_cache import Sampling
 from pimae.engine.recipe import datasets
-from pimae.errors import UserError
+from pimae.errors import UserError, muted
 from pimae.export.searches import trace
 from pimae.inference.building import building
+from pimae.models.backbones.threedetr import ThreeDETRBackbone
 from pimae.models.tasks.pretraining import PiMAE
 from pimae.models.tasks.threedetr import ThreeDETR
 
@@ -78,7 +78,9 @@ def encode_onnx(
     sizes = {
         name: {1: torch.export.Dim.AUTO} if name == 'points' else None for name in graph.inputs
     }
-    with torch.no_grad(), _quietly():
+    # No user can act on the exporter's notes on its own internals.
+    with torch.no_grad(), muted(logging.WARNING), warnings.catch_warnings():
+        warnings.simplefilter('ignore')
         program = trace(
             graph.module, graph.inputs, output_names=graph.outputs, dynamic_shapes=sizes
         )
@@ -107,19 +109,8 @@ def _encoder(model: PiMAE, dataset: dict) -> _Graph:
 
 def _detector(model: ThreeDETR, dataset: dict) -> _Graph:
     counts = [step['count'] for step in dataset['pipeline'] if step['type'] == 'pimae.SamplePoints']
-    columns = model.backbone.tokenizer.pool.layers[0].linear.in_features
+    columns = 3
+    if isinstance(model.backbone, ThreeDETRBackbone):
+        columns = model.backbone.tokenizer.pool.layers[0].linear.in_features
     points = torch.zeros(1, counts[-1] if counts else 20_000, columns)
     return _Graph(_Detector(model), dict(points=points), ['boxes', 'objectness', 'scores'])
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Hide the exporter's notes on its own internals, which no user can act on."""
-    level = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter('ignore')
-            yield
-    finally:
-        logging.disable(level)

@@ -22,7 +22,7 @@ from pimae.inference.options import Options
 from pimae.inference.predictor import Prediction, Predictor
 from pimae.io.arrays import as_array
 from pimae.io.resize import resize_view
-from pimae.structures import Frames, Paired
+from pimae.structures import Frames, Paired, Scene
 from pimae.visualization.clouds import draw_cloud, paint, thin
 from pimae.visualization.maps import draw_grid, heat_colors, pca_colors, with_ring
 
@@ -154,11 +154,10 @@ class Encoder(Predictor):
         backbone = self.module.backbone
         groups = backbone.points.cut(frames.points) if frames.points.numel() else None
         patches = backbone.image.cut(frames.images) if frames.images.numel() else None
-        tokens = Paired(groups and backbone.points(groups), patches and backbone.image(patches))
         blocks = backbone.shared.encoder.blocks
         with ExitStack() as stack:
             call = stack.enter_context(last_call(blocks[-1].attention)) if blocks else None
-            encoding = backbone.shared(tokens)
+            encoding = backbone(Scene(groups, patches, frames.camera), Paired(None, None))
 
         found = {'frame': encoding.cls}
         if groups:

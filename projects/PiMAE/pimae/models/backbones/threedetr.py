@@ -1,18 +1,21 @@
-"""3DETR's encoder, whose stacks take PiMAE's weights."""
+"""3DETR's encoders: its own, whose stacks take PiMAE's weights, and PiMAE's point branch."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import torch
 from mmengine.model import BaseModule
 from torch import Tensor
 
+from pimae import ops
 from pimae.errors import UserError
 from pimae.layers.encoder import stacked_encoder
+from pimae.layers.locality import beyond
 from pimae.layers.position import LearnedPosition
 from pimae.layers.set_abstraction import SetAbstraction
 from pimae.layers.transformer import TransformerBlock
+from pimae.models.backbones.pimae import PiMAEBackbone
 from pimae.registry import MODELS
+from pimae.structures import Paired, Scene
 
 
 class EncodedCloud(NamedTuple):
@@ -22,6 +25,12 @@ class EncodedCloud(NamedTuple):
     features: Tensor  # (B, N, C)
     low: Tensor  # (B, 1, 3), the least coordinates
     extent: Tensor  # (B, 1, 3), at least 0.1
+
+    @classmethod
+    def of(cls, xyz: Tensor, centres: Tensor, features: Tensor) -> 'EncodedCloud':
+        axes = xyz.transpose(1, 2).contiguous()
+        low, high = axes.amin(2)[:, None], axes.amax(2)[:, None]
+        return cls(centres, features, low, (high - low).clamp(min=0.1))
 
 
 @MODELS.register_module()
@@ -63,16 +72,30 @@ class ThreeDETRBackbone(BaseModule):
             x = x + self.position(centres)
         blocks = (m for m in self.encoder.modules() if isinstance(m, TransformerBlock))
         for index, block in enumerate(blocks):
-            x = block(x, mask=None if self.radii is None else _beyond(centres, self.radii[index]))
+            x = block(x, mask=None if self.radii is None else beyond(centres, self.radii[index]))
             if index == 0 and self.downsample is not None:
                 centres, x = self.downsample(centres, x)
-        axes = xyz.transpose(1, 2).contiguous()
-        low, high = axes.amin(2)[:, None], axes.amax(2)[:, None]
-        return EncodedCloud(centres, x, low, (high - low).clamp(min=0.1))
+        return EncodedCloud.of(xyz, centres, x)
 
 
-def _beyond(centres: Tensor, radius: float) -> Tensor:
-    """The (B, 1, N, N) pairs that are ``radius`` or more apart."""
-    # cdist squares coordinates, so keep them small.
-    centres = centres - centres[:, :1]
-    return torch.cdist(centres, centres)[:, None] >= radius
+@MODELS.register_module()
+class PointBranch(PiMAEBackbone):
+    """All that PiMAE learned about points: tokeniser, position code and both encoders.
+
+    Args:
+        num_points: Points kept by farthest-point sampling, as in pre-training.
+        **backbone: The arguments of :class:`PiMAEBackbone`, whose ``image`` is left out.
+    """
+
+    def __init__(self, num_points: int, **backbone: Any):
+        super().__init__(**{**backbone, 'image': None})
+        self.num_points = num_points
+
+    def forward(self, points: Tensor) -> EncodedCloud:  # type: ignore[override]
+        """Encode (B, N, 3) points."""
+        assert self.points is not None
+        cloud = ops.group(points, ops.farthest_point_sample(points, self.num_points))
+        groups = self.points.cut(cloud)
+        scene = Scene(groups, None, camera=points.new_empty(0))
+        encoding = super().forward(scene, Paired(None, None))
+        return EncodedCloud.of(points, groups.centres, encoding.tokens.points)

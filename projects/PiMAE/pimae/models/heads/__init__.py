@@ -7,7 +7,17 @@ from pimae.models.heads import (
     monodetr,
     reconstruction,
     refining,
+    surroundings,
     threedetr,
 )
 
-__all__ = ['anchored', 'detr', 'groupfree3d', 'monodetr', 'reconstruction', 'refining', 'threedetr']
+__all__ = [
+    'anchored',
+    'detr',
+    'groupfree3d',
+    'monodetr',
+    'reconstruction',
+    'refining',
+    'surroundings',
+    'threedetr',
+]

@@ -120,4 +120,5 @@ class PiMAENeck(BaseModule):
         if self.shared is not None:
             tokens = self.shared({name: x + positions[name] for name, x in tokens.items()})
         features = {name: self.specific[name](x, positions[name]) for name, x in tokens.items()}
-        return Decoding(scene, masks, Paired(features.get('points'), features.get('image')))
+        decoded = Paired(features.get('points'), features.get('image'))
+        return Decoding(scene, masks, encoding, decoded)

@@ -1,5 +1,6 @@
 """PiMAE (arXiv 2303.08129): mask, encode, decode, reconstruct."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ class PiMAE(BaseModel):
     Args:
         heads: Reconstruction heads by name; one set to ``None`` is left out. The head ``x``
             gives ``loss_x``, and the total is their plain sum (eq. 5).
+        init_std: Of every linear layer's initial weights. ``None`` keeps PyTorch's, which are
+            larger in narrow layers such as the position code's.
     """
 
     def __init__(
@@ -26,6 +29,7 @@ class PiMAE(BaseModel):
         neck: dict,
         masking: dict,
         heads: dict[str, dict | None],
+        init_std: float | None = 0.02,
         data_preprocessor: dict | None = None,
         init_cfg: dict | None = None,
     ):
@@ -39,6 +43,7 @@ class PiMAE(BaseModel):
             {**neck, **absent}, default_args=dict(encoder_width=self.backbone.width)
         )
         sizes = TokenSizes(
+            encoder_width=self.backbone.width,
             width=self.neck.width,
             group_size=0 if points is None else points.group_size,
             patch_size=0 if image is None else image.patch_size,
@@ -47,7 +52,8 @@ class PiMAE(BaseModel):
         for name, head in heads.items():
             if head is not None:
                 self.heads[name] = MODELS.build(head, default_args=dict(sizes=sizes))
-        self.apply(_initialise)
+        if init_std is not None:
+            self.apply(partial(_initialise, std=init_std))
 
     def decode(self, frames: Frames, seeds: list[int] | None = None) -> Decoding:
         """Mask, encode and decode. ``seeds``, one per frame, fix the masks."""
@@ -90,8 +96,8 @@ def _mask_noise(scene: Scene, seeds: list[int] | None) -> Tensor:
     return torch.stack(rows).to(device)
 
 
-def _initialise(module: nn.Module) -> None:
+def _initialise(module: nn.Module, std: float) -> None:
     if isinstance(module, nn.Linear):
-        nn.init.trunc_normal_(module.weight, std=0.02)
+        nn.init.trunc_normal_(module.weight, std=std)
         if module.bias is not None:
             nn.init.zeros_(module.bias)
