@@ -20,7 +20,7 @@ def make_set(kind: str, folder: Path) -> Path:
     """A small set in ``folder`` to train and test on: rooms, kitti, scannet or classes."""
     source, out = folder / 'source', folder / kind
     if kind == 'classes':
-        for index in range(25):
+        for index in range(32):  # five of them to validate on
             _save(out / f'{index}/0.png', _noise(32, 32, index))
             _link(out / f'{index}/0.png', (out / f'{index}/{i}.png' for i in range(1, 20)))
     elif kind == 'rooms':

@@ -62,7 +62,7 @@ PAPERS = (
     Case('detr', 'pimae/detr_scannet2d', 'rooms', 2, 4, _NO_DOWNLOAD | _ONE_SIZE),
     Case('monodetr', 'pimae/monodetr_kitti', 'kitti', 1, 4, _NO_DOWNLOAD),
     Case('fewshot', 'pimae/fewshot_cifar_fs', 'classes', 16, 10, _ANY_CLASSES),
-    Case('obitonet', 'obitonet/base', 'rooms', 2, 3, _LAST_STAGE | _OWN_VIT),
+    Case('obitonet', 'obitonet/base', 'rooms', 1, 3, _LAST_STAGE | _OWN_VIT),
 )
 _CONVERTERS = ('rgbd', 'rooms', 'sunrgbd', 'scannet', 'scannet2d', 'kitti', 'tanks')
 

@@ -7,6 +7,7 @@ parts of which the last is empty.
 import sys
 from collections.abc import Sequence
 from functools import wraps
+from types import SimpleNamespace
 from typing import Any
 
 import numba
@@ -43,6 +44,7 @@ def repair(module: Any) -> None:
         return evaluate(truth, list(map(_widen, dt_annos)), current_classes, list(eval_types))
 
     module.get_split_parts = lambda num, num_part: list(filter(None, split(num, num_part)))
+    module.gc = SimpleNamespace(collect=lambda: 0)  # Its collections add a second to each scoring.
     for name, function in list(vars(module).items()):
         if is_jitted(function):
             setattr(module, name, numba.njit(cache=True)(function.py_func))

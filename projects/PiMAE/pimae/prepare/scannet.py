@@ -126,7 +126,7 @@ def _read_raw(catalogue: Catalogue, nyu40_ids: dict[str, int], scene: str) -> _S
     aligned = points[:, :3] @ alignment[:3, :3].T + alignment[:3, 3]
     boxes = []
     for number, _, segments in sorted(objects):
-        if len(own := aligned[instances == number]):
+        if len(own := aligned.compress(instances == number, 0)):
             low, high = own.min(0), own.max(0)
             boxes.append((*(low + high) / 2, *high - low, semantic[segments[0]]))
     return _Scan(points, semantic[segment_of], instances, alignment, np.reshape(boxes, (-1, 7)))

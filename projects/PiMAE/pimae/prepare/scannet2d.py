@@ -78,7 +78,7 @@ def _convert(catalogue: Catalogue, name: str, files: list[str]) -> Frame:
         floor = find_up(points[:, :3])
         up, levelling = (IMAGE_UP, None) if floor is None else (floor, 'floor')
     rotation = level_rotation(up)
-    points[:, :3] = np.einsum('ij,nj->ni', rotation, points[:, :3])
+    points[:, :3] = np.einsum('ij,jn->in', rotation, points[:, :3].T.copy()).T
     notes = {'levelling': levelling, **_outlines(instances, color.shape[:2])}
     camera = make_camera(of_color.matrix, rotation)
     return Frame(encode_color(color, image), points, camera, notes=notes)

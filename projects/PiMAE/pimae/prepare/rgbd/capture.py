@@ -85,7 +85,7 @@ def make_capture(
 
 def _drop_far(depth: np.ndarray, max_depth: float, path: Path) -> int:
     """Zero the outliers in place and count them. If most pixels are such, the unit is wrong."""
-    measured, far = np.count_nonzero(depth), depth > max_depth
+    measured, far = np.count_nonzero(depth != 0), depth > max_depth
     too_far = int(np.count_nonzero(far))
     if not measured:
         raise UserError(f'{path}: no pixel has a depth')

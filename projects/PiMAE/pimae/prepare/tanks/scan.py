@@ -77,11 +77,13 @@ class Scan:
         for start in range(0, len(self.points), _CHUNK):
             optical = shot.optical(self.points[start : start + _CHUNK])
             pixels, inside = shot.pixels(optical)
-            parts.append((start + np.flatnonzero(inside), pixels[:, inside], optical[2, inside]))
+            # `take` keeps u and v in rows of their own, where a mask would interleave them.
+            at = np.flatnonzero(inside)
+            parts.append((start + at, pixels.take(at, 1), optical[2].take(at)))
         indices, pixels, depth = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
         if len(indices):
             shown = _unhidden(pixels, depth, shot.intrinsics[0, 0]) & self.kept[indices]
-            indices, pixels = indices[shown], pixels[:, shown]
+            indices, pixels = indices[shown], pixels.compress(shown, 1)
         return indices, pixels
 
 
