@@ -26,8 +26,9 @@ def assert_alike(ours, theirs, run, inputs=(), tolerance=1e-4):
 @pytest.mark.parametrize(
     'shape', [(3, 1, 1), (3, 2, 1), (1, 1, 0), (1, 2, 0), ((2, 3), (1, 2), (0, 2)), (3, 1, 'same')]
 )
-def test_convolution_equals_torchs(monkeypatch, layout, shape):
+def test_convolution_equals_torchs(monkeypatch, threads, layout, shape):
     monkeypatch.setattr(stand_ins, '_FEWEST_CHANNELS', 16)
+    monkeypatch.setattr(stand_ins, '_PIXELS_IN_CACHE', 20)
     torch.manual_seed(0)
     theirs = nn.Conv2d(16, 32, *shape)
     x = torch.randn(2, 16, 7, 10).contiguous(memory_format=layout).requires_grad_()

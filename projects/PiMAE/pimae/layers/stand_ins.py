@@ -1,5 +1,6 @@
 """Quicker forward and backward passes for torch's layers inside the hosts' models."""
 
+from functools import reduce
 from typing import Any, TypeVar
 
 import torch
@@ -10,11 +11,12 @@ from torch import Tensor, nn
 from pimae.layers.attention_kernels import attend
 from pimae.layers.dropout import dropout
 from pimae.layers.transformer import as_bias
-from pimae.ops.parallel import suits_loops
+from pimae.ops.parallel import spread, suits_loops
 
 Model = TypeVar('Model', bound=nn.Module)
 
 _FEWEST_CHANNELS = 128  # With fewer, oneDNN's own gradient of the weights is as quick.
+_PIXELS_IN_CACHE = 512
 
 
 def use_stand_ins(model: Model) -> Model:
@@ -53,7 +55,7 @@ class MultiheadAttention(nn.MultiheadAttention):
 
 
 class Conv2d(nn.Conv2d):
-    """Takes the gradient of its weights on the CPU as one matrix product.
+    """Takes the gradient of its weights on the CPU as matrix products.
 
     With channels last, oneDNN's runs at a sixth to a half of the matrix rate.
     """
@@ -92,11 +94,27 @@ class _Convolution(torch.autograd.Function):
         if down or across:
             pixels = F.pad(pixels, (0, 0, across, across, down, down))
         windows = pixels.unfold(1, height, ctx.stride[0]).unfold(2, width, ctx.stride[1])
-        rows = grad.permute(0, 2, 3, 1).flatten(1, 2)
-        # An image at a time, as its windows are nine times its size.
-        grad_weight = weight.new_empty(len(weight), weight[0].numel())
-        for index, image in enumerate(windows.movedim(3, -1)):
-            grad_weight.addmm_(rows[index].T, image.reshape(rows.shape[1], -1), beta=int(index > 0))
-        grad_weight = grad_weight.view(len(weight), height, width, -1).permute(0, 3, 1, 2)
-        grad_bias = rows.sum((0, 1)) if ctx.needs_input_grad[2] else None
+        grad_weight = _correlate(grad.permute(0, 2, 3, 1), windows.movedim(3, -1))
+        grad_bias = grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
         return grad_x, grad_weight, grad_bias, None, None
+
+
+def _correlate(grad: Tensor, windows: Tensor) -> Tensor:
+    """The gradient (O, C, h, w) from ``grad`` (B, H, W, O) and ``windows`` (B, H, W, h, w, C)."""
+    images, rows, columns = grad.shape[:3]
+    step = max(_PIXELS_IN_CACHE // columns, 1)
+    bands = [(i, slice(row, row + step)) for i in range(images) for row in range(0, rows, step)]
+
+    def add_up(share: slice) -> Tensor:
+        total = grad.new_zeros(grad.shape[3], windows.shape[3:].numel())
+        for band in bands[share]:
+            total.addmm_(grad[band].flatten(0, 1).T, windows[band].reshape(-1, total.shape[1]))
+        return total
+
+    total = reduce(torch.add, spread(add_up, len(bands)))
+    # A copy, as what `spread` returns cannot be changed later.
+    return (
+        total.view(-1, *windows.shape[3:])
+        .permute(0, 3, 1, 2)
+        .clone(memory_format=torch.contiguous_format)
+    )
