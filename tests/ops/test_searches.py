@@ -93,6 +93,7 @@ def test_chamfer_has_the_values_and_gradients_of_a_full_table(device, family, si
     table = (a[:, :, None] - b[:, None]).square().sum(-1)
     found, expected = ops.chamfer(a, b), (table.amin(2), table.amin(1))
     assert_close(tuple(found), expected)
+    assert_close(tuple(ops.chamfer(a.detach(), b.detach())), expected)
     weights = [torch.rand_like(distances) for distances in expected]
     assert_close(*(torch.autograd.grad(pair, (a, b), weights) for pair in (found, expected)))
 

@@ -16,8 +16,9 @@ from pimae.ops.kernels.mmcv import has_cuda_kernels
 
 # Each family is a module of `kernels`, imported on first use, with functions of these names.
 _SEARCHES = ('farthest_point_sample', 'knn', 'nearest', 'ball_query')
+_SHORTCUTS = ('squared_distances', 'small_chamfer', 'rotated_overlap')
 _FAMILIES = {
-    'numba': (*_SEARCHES, 'points_in_boxes', 'squared_distances', 'rotated_overlap'),
+    'numba': (*_SEARCHES, 'points_in_boxes', *_SHORTCUTS),
     'mmcv': (*_SEARCHES, 'points_in_boxes'),
     'triton': _SEARCHES,
 }
@@ -60,7 +61,7 @@ def serving_kernels(device: torch.device | str) -> dict[str, str]:
     }
 
 
-def shortcut(name: str, *inputs: Tensor) -> Callable[..., Tensor] | None:
+def shortcut(name: str, *inputs: Tensor) -> Callable | None:
     """The numba kernel for what plain torch otherwise computes, where no graph is recorded."""
     if torch.compiler.is_compiling() or _family(name, inputs[0].device.type) != 'numba':
         return None

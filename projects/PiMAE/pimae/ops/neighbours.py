@@ -12,6 +12,8 @@ from pimae.ops.dispatch import declare, shortcut
 from pimae.ops.grouping import group
 from pimae.ops.inputs import check_clouds, full_precision, kernel_input
 
+_FEW_PAIRS = 2**20
+
 
 class Neighbours(NamedTuple):
     """Both ``(B, Q, k)``, nearest first."""
@@ -59,6 +61,9 @@ def knn(queries: Tensor, points: Tensor, k: int) -> Neighbours:
 def chamfer(a: Tensor, b: Tensor) -> Chamfer:
     """Squared nearest distances between ``a`` ``(B, N, 3)`` and ``b`` ``(B, M, 3)``."""
     check_clouds(a=a, b=b)
+    kernel = shortcut('small_chamfer', a, b)
+    if kernel and a.dtype == b.dtype == torch.float32 and 0 < a.shape[1] * b.shape[1] <= _FEW_PAIRS:
+        return Chamfer(*kernel(kernel_input(a), kernel_input(b)))
     return Chamfer(knn(a, b, 1).squared_distances[..., 0], knn(b, a, 1).squared_distances[..., 0])
 
 

@@ -30,6 +30,31 @@ def nearest(queries: ndarray, points: ndarray, out: ndarray) -> None:
             out[item, j, 0] = holders[j]
 
 
+@inner
+def bits(value: float) -> int:
+    """An int32 that orders as a squared distance does, with NaN last."""
+    return float32(abs(value)).view(int32)  # NaN may have a sign.
+
+
+@compiled
+def small_chamfer(a: ndarray, b: ndarray, a_to_b: ndarray, b_to_a: ndarray) -> None:
+    """Both sides' least squared distances, as ``bits``, from one pass over the pairs."""
+    count = a.shape[1]
+    lanes = np.empty((3, count), float32)
+    for item in range(len(a)):
+        for j in range(count):
+            for axis in range(3):
+                lanes[axis, j] = a[item, j, axis]
+            a_to_b[item, j] = 2**31 - 1
+        for i in range(b.shape[1]):
+            x, y, z, least = b[item, i, 0], b[item, i, 1], b[item, i, 2], int32(2**31 - 1)
+            for j in range(count):
+                dx, dy, dz = lanes[0, j] - x, lanes[1, j] - y, lanes[2, j] - z
+                distance = bits(dx * dx + dy * dy + dz * dz)
+                a_to_b[item, j], least = min(a_to_b[item, j], distance), min(least, distance)
+            b_to_a[item, i] = least
+
+
 @compiled
 def squared_distances(queries: ndarray, points: ndarray, indices: ndarray, out: ndarray) -> None:
     for item in range(len(points)):

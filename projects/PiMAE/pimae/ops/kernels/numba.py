@@ -50,6 +50,17 @@ def squared_distances(queries: Tensor, points: Tensor, indices: Tensor) -> Tenso
     return torch.from_numpy(out)
 
 
+def small_chamfer(a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
+    clouds = a.numpy(), b.numpy()
+    sides = [np.empty(cloud.shape[:2], np.int32) for cloud in clouds]
+
+    def work(share: slice) -> None:
+        loops.small_chamfer(*(batch[share] for batch in (*clouds, *sides)))
+
+    _spread(work, len(a), sides[0].size * b.shape[1])
+    return tuple(torch.from_numpy(side.view(np.float32)) for side in sides)
+
+
 def rotated_overlap(a: Tensor, b: Tensor) -> Tensor:
     from pimae.ops.kernels import overlap  # Importing it loads or compiles it.
 

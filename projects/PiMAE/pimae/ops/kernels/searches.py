@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float32, int32, int64, ndarray
 
 from pimae.ops.kernels.buckets import BUCKET, NO_INDEX, cut, sort, to_box, to_member
-from pimae.ops.kernels.loops import compiled, inner
+from pimae.ops.kernels.loops import bits, compiled, inner
 
 _SHELF = 64  # buckets; a power of four, so that a shelf is a node of the tree
 _FEW = 8  # Up to here, taking neighbours one by one is quicker than thinning a pile of them.
@@ -33,15 +33,10 @@ def search(queries: ndarray, points: ndarray, out: ndarray, *radii: float) -> No
 
 
 @inner
-def _bits(value: float) -> int:
-    return float32(abs(value)).view(int32)  # NaN may have a sign.
-
-
-@inner
 def _queue(boxes: ndarray, row: int, x: float, y: float, z: float, mask: int, out: ndarray) -> None:
     """Fill ``out`` with each box's bound as bits, of which those in ``mask`` hold its number."""
     for j in range(len(out)):
-        out[j] = _bits(to_box(boxes, row, j, x, y, z)) & ~mask | j
+        out[j] = bits(to_box(boxes, row, j, x, y, z)) & ~mask | j
 
 
 @inner
@@ -91,7 +86,7 @@ def _thin(keys: ndarray, count: int, k: int) -> tuple[int, int]:
         if enough <= k + slack:
             break
         guess = float32(low + (high - low) * (k + slack / 2 - too_few) / (enough - too_few))
-        bar, within = int64(_bits(guess)) << 32 | NO_INDEX, 0
+        bar, within = int64(bits(guess)) << 32 | NO_INDEX, 0
         for j in range(count):
             within += keys[j] <= bar
         if within < k:
@@ -141,7 +136,7 @@ def _search(
             x, y, z = queries[item, query, 0], queries[item, query, 1], queries[item, query, 2]
             # No score over `reach` can be among the best, nor any bucket beyond `limit` hold one.
             found, reach = k if few else 0, int64(_FINITE)
-            limit = min(_bits(high), reach)
+            limit = min(bits(high), reach)
             for j in range(found):
                 keys[j] = reach << 32
             _queue(shelf_boxes, item, x, y, z, mask, shelves)
@@ -160,7 +155,7 @@ def _search(
                         if is_ball:
                             inside = (score == 0) | (score >= low) & (score < high)
                             score = float32(indices[bucket, j]) if inside else float32(np.inf)
-                        scores[j] = _bits(score)
+                        scores[j] = bits(score)
                     if few:
                         limit = _insert(scores, indices, bucket, keys, k)
                         continue
