@@ -11,7 +11,9 @@ from torch import Tensor
 T = TypeVar('T')
 
 # Sums may be reordered, which vectorises them. NaN and infinity keep their meaning.
-compiled = numba.njit(cache=True, nogil=True, error_model='numpy', fastmath={'reassoc', 'contract'})
+compiled: Callable[[Callable], Callable] = numba.njit(
+    cache=True, nogil=True, error_model='numpy', fastmath={'reassoc', 'contract'}
+)
 
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _run_team = getattr(ctypes.CDLL(torch._C.__file__), 'GOMP_parallel', None)  # None on Windows
