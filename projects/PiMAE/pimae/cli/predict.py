@@ -29,6 +29,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def _predict(args: argparse.Namespace) -> None:
+    from pimae.engine.memory import keep_freed_memory
     from pimae.inference import load
     from pimae.inference.outputs import check_out, write_predictions
 
@@ -36,6 +37,7 @@ def _predict(args: argparse.Namespace) -> None:
     options = {name: value for name, value in vars(args).items() if name not in own}
     check_out(args.out, (value for value in options.values() if isinstance(value, Path)))
     model = load(args.checkpoint, args.device)
+    keep_freed_memory(True)
     count = write_predictions(args.out, model.task, model.predict_all(**options), args.pictures)
     frames = f'{count} frame{"s" * (count > 1)}'
     print(f'Wrote {args.out / "predictions.json"} and {args.out / "report.html"} for {frames}')

@@ -1,5 +1,5 @@
 """Extensions of mmengine's Runner."""
 
-from pimae.engine import checkpoints, hooks, optim, pictures, stages, transfer
+from pimae.engine import checkpoints, hooks, memory, optim, pictures, stages, transfer
 
-__all__ = ['checkpoints', 'hooks', 'optim', 'pictures', 'stages', 'transfer']
+__all__ = ['checkpoints', 'hooks', 'memory', 'optim', 'pictures', 'stages', 'transfer']

@@ -1,8 +1,6 @@
 """Hooks that keep a step free of host synchronisation, fast and repeatable."""
 
-import ctypes
 import math
-import platform
 import random
 from typing import Any
 
@@ -96,31 +94,6 @@ class EpochSeedHook(hooks.Hook):
         torch.manual_seed(seed)
         np.random.seed(seed)
         random.seed(seed)
-
-
-@HOOKS.register_module()
-class ReuseMemoryHook(hooks.Hook):
-    """Makes glibc keep freed memory while training or testing on the CPU.
-
-    It otherwise maps each large activation afresh, and the page faults take a fifth of a step.
-    """
-
-    _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
-
-    def before_train(self, runner: Runner) -> None:
-        self._set(trim_threshold=-1, mmap_max=0)
-
-    def after_train(self, runner: Runner) -> None:
-        self._set(trim_threshold=64 << 20, mmap_max=65536)  # where glibc's own settings settle
-
-    before_test, after_test = before_train, after_train
-
-    def _set(self, trim_threshold: int, mmap_max: int) -> None:
-        if platform.libc_ver()[0] == 'glibc' and not torch.cuda.is_available():
-            mallopt = ctypes.CDLL(None).mallopt
-            mallopt(self._M_TRIM_THRESHOLD, trim_threshold)
-            mallopt(self._M_MMAP_MAX, mmap_max)
-            mallopt(self._M_MMAP_THRESHOLD, 32 << 20)
 
 
 @HOOKS.register_module()
