@@ -56,8 +56,8 @@ def test_the_floor_counts_attention_once(dropout):
 
 def test_a_task_is_timed_from_its_config(monkeypatch):
     monkeypatch.setattr(floor, 'matrix_rate', lambda: 1e9)
-    monkeypatch.setattr(steps, '_GPU_STEPS', 2)
-    case = next(case for case in suites.DEMOS if case.suite == 'fewshot')._replace(steps=2)
+    monkeypatch.setattr(steps, '_GPU_STEPS', 3)
+    case = next(case for case in suites.DEMOS if case.suite == 'fewshot')._replace(steps=3)
     training, one, batch = (row.seconds * row.ratio for row in steps.time_steps(case))
     assert one == pytest.approx(batch)
     assert 2.5 * one < training < 3.1 * one  # A backward pass has two products for each.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ CLASSES = tuple('abcdefghij')
 
 
 def time_metrics() -> Iterator[Row]:
-    def row(name: str, kind: type, samples: list, stock: type | None = None, **meta: object) -> Row:
+    def row(name: str, kind: type, samples: list, stock: type | None = None, **meta: Any) -> Row:
         peers = {"mmdet3d's metric": lambda: score(stock(), samples, **meta)} if stock else {}
         name = f'evaluation/{name}, one of {len(samples)}'
         return compare(name, lambda: score(kind(), samples, **meta), peers, len(samples))
@@ -35,7 +36,7 @@ def time_metrics() -> Iterator[Row]:
     for frames in (10, 100):
         yield row("mmdet's COCO, 100 detections", CocoMetric, _images(frames))
     for images in (20, 600):
-        meta = dict(classes=list(map(str, range(20))), counts=[images] * 20, split='test')
+        meta: dict = dict(classes=list(map(str, range(20))), counts=[images] * 20, split='test')
         features = enumerate(torch.randn(20 * images, 256))
         samples = [dict(feature=feature, label=index % 20) for index, feature in features]
         yield row('1,200 episodes, an image', EpisodeMetric, samples, **meta)

@@ -10,7 +10,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode, flop_registry
 
 from pimae.bench.measure import median_seconds
-from pimae.layers import attention_kernels
+from pimae.layers import attention_kernels, stand_ins
+from pimae.ops import parallel
 
 _aten = torch.ops.aten
 _IN_PLACE = {_aten.addmm_: _aten.addmm, _aten.baddbmm_: _aten.baddbmm}
@@ -38,15 +39,17 @@ def matrix_rate() -> float:
 
 
 def count_flops(function: Callable[[], object]) -> int:
-    """The FLOPs that PyTorch's counter finds in a call, with every attention in its plain form.
+    """The FLOPs that PyTorch's counter finds in a call, with attention and convolution plain.
 
-    The counter does not see into the CPU's fused attention. Our tiled kernel and a GPU's fused one
-    compute their weights a second time in the backward pass, which must not raise the floor.
+    The counter sees neither into the CPU's fused attention nor into other threads. Our tiled
+    attention and a GPU's fused one compute their weights twice, which must not raise the floor.
     """
     # Registered formulas are wrapped to take tensors, and custom ones take shapes.
     formulas = {op: flop_registry[twin].__wrapped__ for op, twin in _IN_PLACE.items()}
     with (
         patch.object(attention_kernels, '_FEWEST', math.inf),
+        patch.object(stand_ins, '_FEWEST_CHANNELS', math.inf),
+        patch.object(parallel, '_run_team', None),
         sdpa_kernel(SDPBackend.MATH),
         FlopCounterMode(display=False, custom_mapping=formulas) as counter,
     ):

@@ -109,7 +109,7 @@ def _ball_query(centres: Tensor, points: Tensor, radius: float, k: int) -> Row:
     return compare(f'ops/ball query, {_sizes(centres, points)}', ours, peers)
 
 
-def _chamfer(a: Tensor, b: Tensor, backward: bool = False) -> Row:
+def _chamfer(a: Tensor, b: Tensor, *, backward: bool = False) -> Row:
     def table(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
         distances = torch.cdist(a, b)
         return distances.amin(2), distances.amin(1)

@@ -155,7 +155,7 @@ def write_tanks(root: Path, frames: int, points: int) -> None:
     """A scan that lies wholly in view of every 1920 x 1080 photograph, the dearest case."""
     photos = [root / f'Wall/{index:06d}.jpg' for index in range(frames)]
     _link(_save(photos[0], _noise(1920, 1080)), photos[1:])
-    cloud = surface(points) + np.float32([0, 0, 8])
+    cloud = surface(points) + np.array([0, 0, 8], np.float32)
     (root / 'Wall/Wall.ply').write_bytes(encode_ply(np.hstack([cloud, cloud % 1])))
     np.savetxt(root / 'Wall/Wall_trans.txt', np.eye(4))
     poses = (f'{i} {i} 0\n1 0 0 {i / 10}\n0 1 0 0\n0 0 1 0\n0 0 0 1\n' for i in range(frames))

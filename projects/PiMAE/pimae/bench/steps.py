@@ -34,7 +34,7 @@ class _Clock(Hook):
 
 
 def _warm_steps(total: int) -> int:
-    return total // 5 or 1
+    return total // 3
 
 
 def time_steps(case: Case) -> Iterator[Row]:

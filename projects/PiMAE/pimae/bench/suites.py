@@ -23,7 +23,7 @@ class Case(NamedTuple):
     Attributes:
         data: The kind of set that it trains on, one of ``sources.make_set``'s.
         batch: On a CPU. A GPU takes the config's own.
-        steps: On a CPU. The first fifth, or the first one, is not timed.
+        steps: On a CPU. At least 3, as the first third only warms up.
         options: Changes to the config.
     """
 
@@ -51,16 +51,16 @@ DEMOS = (
     Case('detr3d', 'pimae/3detr_demo', 'rooms', 8, 10),
     Case('groupfree3d', 'pimae/groupfree3d_demo', 'rooms', 8, 10),
     Case('detr', 'pimae/detr_demo', 'rooms', 8, 6, _NO_DOWNLOAD),
-    Case('monodetr', 'pimae/monodetr_demo', 'kitti', 4, 5, _NO_DOWNLOAD),
+    Case('monodetr', 'pimae/monodetr_demo', 'kitti', 4, 6, _NO_DOWNLOAD),
     Case('fewshot', 'pimae/fewshot_demo', 'classes', 32, 20),
     Case('obitonet', 'obitonet/demo', 'rooms', 8, 6, _LAST_STAGE),
 )
 PAPERS = (
     Case('pretrain', 'pimae/pretrain_sunrgbd', 'rooms', 16, 15),
-    Case('detr3d', 'pimae/3detr_sunrgbd', 'rooms', 2, 4),
-    Case('groupfree3d', 'pimae/groupfree3d_scannet', 'scannet', 2, 4),
-    Case('detr', 'pimae/detr_scannet2d', 'rooms', 2, 4, _NO_DOWNLOAD | _ONE_SIZE),
-    Case('monodetr', 'pimae/monodetr_kitti', 'kitti', 1, 4, _NO_DOWNLOAD),
+    Case('detr3d', 'pimae/3detr_sunrgbd', 'rooms', 2, 6),
+    Case('groupfree3d', 'pimae/groupfree3d_scannet', 'scannet', 2, 6),
+    Case('detr', 'pimae/detr_scannet2d', 'rooms', 2, 9, _NO_DOWNLOAD | _ONE_SIZE),
+    Case('monodetr', 'pimae/monodetr_kitti', 'kitti', 1, 9, _NO_DOWNLOAD),
     Case('fewshot', 'pimae/fewshot_cifar_fs', 'classes', 16, 10, _ANY_CLASSES),
     Case('obitonet', 'obitonet/base', 'rooms', 1, 3, _LAST_STAGE | _OWN_VIT),
 )

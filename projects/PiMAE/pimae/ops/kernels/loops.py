@@ -1,12 +1,16 @@
 """CPU loops that try every pair, or that read points at given indices."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy import float32, int32, ndarray
 
-compiled = njit(cache=True, nogil=True, error_model='numpy', no_cfunc_wrapper=True)
-# For what only compiled code calls: leaving out the wrappers shortens the first run's compiling.
-inner = njit(error_model='numpy', no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+# Leaving out the wrappers that nothing calls shortens the first run's compiling.
+_jit: Any = partial(njit, error_model='numpy', no_cfunc_wrapper=True)
+compiled = _jit(cache=True, nogil=True)
+inner = _jit(no_cpython_wrapper=True, forceinline=True)  # for what only compiled code calls
 
 
 @compiled
@@ -31,7 +35,7 @@ def nearest(queries: ndarray, points: ndarray, out: ndarray) -> None:
 
 
 @inner
-def bits(value: float) -> int:
+def bits(value: float) -> int32:
     """An int32 that orders as a squared distance does, with NaN last."""
     return float32(abs(value)).view(int32)  # NaN may have a sign.
 

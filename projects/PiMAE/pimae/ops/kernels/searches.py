@@ -40,7 +40,7 @@ def _queue(boxes: ndarray, row: int, x: float, y: float, z: float, mask: int, ou
 
 
 @inner
-def _pop(queue: ndarray, mask: int, limit: int) -> int:
+def _pop(queue: ndarray, mask: int, limit: int) -> int | int32:
     """Take the closest box out of a queue and return its number, or -1 if it is over ``limit``."""
     least = int32(NO_INDEX)
     for j in range(len(queue)):
@@ -92,7 +92,7 @@ def _thin(keys: ndarray, count: int, k: int) -> tuple[int, int]:
         if within < k:
             low, too_few = guess, within
         else:
-            high, enough, worst = guess, within, bar
+            high, enough, worst = guess, within, int(bar)
     kept = 0
     for j in range(count):
         keys[kept] = key = keys[j]
