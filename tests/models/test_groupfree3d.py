@@ -48,7 +48,7 @@ def losses(model, batch):
 def test_losses_equal_those_of_the_stock_head(name, monkeypatch):
     stock, batch = small_model(name, 'GroupFree3DHead'), batch_of([3, 0, 2], name)
     if name == 'sunrgbd':
-        with pytest.raises(NotImplementedError, match='points_in_boxes_part'):
+        with pytest.raises(RuntimeError, match='points_in_boxes_part'):
             losses(stock, batch)
         # Its loop is written for the table that the other function returns.
         table = DepthInstance3DBoxes.points_in_boxes_all
