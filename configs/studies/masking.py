@@ -6,11 +6,11 @@ for _name in ('Random', 'Uniform', 'Complement'):
     variants[_name.lower()] = dict(
         config='pimae/small/3detr_tuned',
         options={'model.backbone.points.from_floor': False, 'model.init_cfg.lr_mult': 1.0},
-        epochs=4,
+        epochs=3,
         pretrain=dict(
             config='pimae/small/pretrain_paper',
             options={'model.masking.type': f'pimae.{_name}Masking', 'model.heads.cross': None},
-            epochs=8,
+            epochs=6,
         ),
         baseline='random',
     )

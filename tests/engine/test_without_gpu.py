@@ -33,7 +33,9 @@ def compile_with_hook(model, backend, accumulate=1):
         CompileHook(min_steps=0, backend=backend).before_train(runner)
 
 
-def test_the_compiled_step_is_two_graphs_that_cuda_could_record():
+@pytest.mark.parametrize('config', ['pimae/pretrain_sunrgbd', 'pimae/pretrain_rgbd'])
+def test_the_compiled_step_is_two_graphs_that_cuda_could_record(config):
+    torch._dynamo.reset()
     graphs = []
 
     def keep(graph, inputs):
@@ -45,7 +47,7 @@ def test_the_compiled_step_is_two_graphs_that_cuda_could_record():
         return aot_autograd(fw_compiler=keep)(graph, inputs)
 
     shallow = dict.fromkeys(('backbone.depth', 'backbone.shared_depth', 'neck.depth'), 1)
-    model = build_model(options={f'model.{key}': n for key, n in shallow.items()}).to('meta')
+    model = build_model(config, {f'model.{key}': n for key, n in shallow.items()}).to('meta')
     compile_with_hook(model, backend)
     for seed in range(2):
         losses = model(random_frames(seed=seed, device='meta'), [seed, seed + 2], mode='loss')

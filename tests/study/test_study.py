@@ -146,7 +146,7 @@ def test_a_study_runs_once_and_reports_what_pimae_test_would(few_rooms, tmp_path
 @pytest.mark.parametrize(
     ('keys', 'message'),
     [
-        (dict(fraction=[0.1]), 'fraction: Extra inputs'),
+        (dict(fraction=[0.1]), 'fraction: no such key'),
         (dict(fractions=[10]), 'fractions.0: Input should be less than or equal to 1'),
         (dict(seeds=[1, 1]), 'has a value twice'),
         (dict(variants={'../a': SCRATCH}), 'should match pattern'),

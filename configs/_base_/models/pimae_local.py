@@ -14,5 +14,7 @@ model = dict(
         shared=dict(reach=1.3, dropout=0.0),
     ),
     init_std=None,
+    # Without the heads, so that `--pretrained` also takes a pre-training of the paper's kind.
+    init_cfg=dict(modules=dict(_delete_=True, backbone='backbone', neck='neck')),
     heads=dict(surroundings=dict(type='pimae.SurroundingsHead')),
 )

@@ -50,8 +50,8 @@ def _draw(axes: Axes, spec: Spec, series: dict[str, dict[float, list[float]]]) -
             color = f'C{list(spec.variants).index(name)}'
             means = [np.mean(values[x]) for x in xs]
             (lines[name],) = axes.plot(xs, means, marker='_', markersize=12, color=color)
-            dots = [(x, y) for x in xs for y in values[x]]
-            axes.scatter(*zip(*dots, strict=True), s=12, alpha=0.5, color=color)
+            dots = np.array([(x, y) for x in xs for y in values[x]])
+            axes.scatter(dots[:, 0], dots[:, 1], s=12, alpha=0.5, color=color)
     if lines:
         axes.legend(lines.values(), lines)
     axes.grid(alpha=0.3)

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
 import torch
@@ -43,7 +43,7 @@ def unfinished(runs: Iterable[Job]) -> list[Job]:
     return [*(job for job in dict.fromkeys(needed) if not job.result.exists()), *left]
 
 
-def run_jobs(jobs: list[Job], slots: list[dict[str, str]]) -> Iterator[Outcome]:
+def run_jobs(jobs: list[Job], slots: list[dict[str, str]]) -> Generator[Outcome, None, None]:
     """Run each job once its weights exist. A failure stops only the jobs that depend on it."""
     waiting = list(jobs)
     running: dict[int, tuple[Job, subprocess.Popen]] = {}

@@ -1,5 +1,6 @@
 """A study's spec: a config file that names variants, label fractions and seeds."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -71,6 +72,13 @@ class Spec(_Strict):
         return baseline if baseline in self.variants and baseline != name else None
 
 
+def _describe(fault: Mapping[str, Any]) -> str:
+    cause = fault['msg']
+    if fault['type'] == 'extra_forbidden':
+        cause = 'no such key' + ' (begin a variable of your own with _)' * (len(fault['loc']) == 1)
+    return f'{".".join(map(str, fault["loc"]))}: {cause}'
+
+
 def read_spec(source: str | Path) -> Spec:
     """Read a spec file, or a shipped one by name. A config beside the spec is found there."""
     cfg = apis.load_config(source)
@@ -78,8 +86,8 @@ def read_spec(source: str | Path) -> Spec:
     try:
         spec = Spec.model_validate(keys)
     except ValidationError as error:
-        faults = (f'{".".join(map(str, x["loc"]))}: {x["msg"]}' for x in error.errors()[:3])
-        raise UserError(f'{cfg.filename}: not a valid study spec. {"; ".join(faults)}') from None
+        faults = '; '.join(map(_describe, error.errors()[:3]))
+        raise UserError(f'{cfg.filename}: not a valid study spec. {faults}') from None
     for name, variant in spec.variants.items():
         if variant.baseline not in (None, *spec.variants):
             raise UserError(f'{cfg.filename}: {name} has the unknown baseline {variant.baseline}')

@@ -88,7 +88,8 @@ class PointBranch(PiMAEBackbone):
     """
 
     def __init__(self, num_points: int, **backbone: Any):
-        super().__init__(**{**backbone, 'image': None})
+        backbone['image'] = None
+        super().__init__(**backbone)
         self.num_points = num_points
 
     def forward(self, points: Tensor) -> EncodedCloud:  # type: ignore[override]
@@ -97,5 +98,6 @@ class PointBranch(PiMAEBackbone):
         cloud = ops.group(points, ops.farthest_point_sample(points, self.num_points))
         groups = self.points.cut(cloud)
         scene = Scene(groups, None, camera=points.new_empty(0))
-        encoding = super().forward(scene, Paired(None, None))
-        return EncodedCloud.of(points, groups.centres, encoding.tokens.points)
+        features = super().forward(scene, Paired(None, None)).tokens.points
+        assert features is not None
+        return EncodedCloud.of(points, groups.centres, features)
