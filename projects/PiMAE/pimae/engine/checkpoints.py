@@ -23,7 +23,7 @@ from pimae import __version__
 from pimae.engine.portable import read_safetensors
 from pimae.engine.released import convert_released
 from pimae.errors import UserError
-from pimae.io.atomic import write_bytes
+from pimae.io.atomic import LEFTOVERS, write_bytes
 from pimae.io.weights import find_weights
 from pimae.registry import HOOKS
 
@@ -110,7 +110,7 @@ def claim(work_dir: Path) -> Iterator[None]:
     except Timeout:
         raise UserError(f'{work_dir}: another run is training there') from None
     with held:
-        for leftover in work_dir.glob('.partial-*'):
+        for leftover in work_dir.glob(LEFTOVERS):
             leftover.unlink()
         yield
 

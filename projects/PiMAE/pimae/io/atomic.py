@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_PARTIAL = '.partial-'
+LEFTOVERS = f'{_PARTIAL}*'  # the pattern of what a killed write leaves
+
 
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
@@ -16,7 +19,7 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f'.partial-{uuid.uuid4().hex}{path.suffix}')
+    temporary = path.with_name(f'{_PARTIAL}{uuid.uuid4().hex}{path.suffix}')
     try:
         yield temporary
         with temporary.open('r+b') as file:

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from pimae.errors import UserError
-from pimae.io.atomic import write_bytes
+from pimae.io.atomic import LEFTOVERS, write_bytes
 from pimae.io.infos import FORMAT_VERSION
 from pimae.io.threads import thread_map
 
@@ -178,7 +178,7 @@ def _convert(out: Path, header: dict, tasks: Sequence[Task], entries: dict[str, 
             write_bytes(out / name, content)
         return {'name': task.name, 'stamp': stamp, 'files': list(files), 'record': record}
 
-    for leftover in out.rglob('.partial-*'):
+    for leftover in out.rglob(LEFTOVERS):
         if 'cache' not in leftover.relative_to(out).parts:
             leftover.unlink()
     write_bytes(out / _JOURNAL, b''.join(map(_line, [header, *entries.values()])))
