@@ -141,8 +141,11 @@ def test_the_demo_learns_one_box_per_object_in_the_pixels_of_the_original(device
     cfg, samples = config('detr_demo'), [sample(2), sample(1)]
     model = MODELS.build(cfg.model).to(device)
     optimiser, data = build_optim_wrapper(model, cfg.optim_wrapper), batch(samples)
-    for _ in range(130):
+    # At a constant rate the last step lands anywhere, depending on the CPU's rounding.
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser.optimizer, 200)
+    for _ in range(schedule.T_max):
         model.train_step(data, optimiser)
+        schedule.step()
     for one in samples:
         one.set_metainfo(dict(ori_shape=(180, 160)))
     with torch.no_grad():
@@ -150,7 +153,7 @@ def test_the_demo_learns_one_box_per_object_in_the_pixels_of_the_original(device
     for result in results:
         true, found = result.gt_instances, result.pred_instances[: len(result.gt_instances)]
         iou, best = bbox_overlaps(true.bboxes * found.bboxes.new([2, 3, 2, 3]), found.bboxes).max(1)
-        assert iou.min() > 0.5 and torch.equal(found.labels[best], true.labels)
+        assert iou.min() > 0.8 and torch.equal(found.labels[best], true.labels)
         assert result.pred_instances.scores[len(true)] < found.scores[-1] / 2
     with pytest.raises(UserError, match='images of one size'):
         model.test_step(batch([sample(1), sample(1, (40, 80))]))

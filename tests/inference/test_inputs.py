@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def pcd():
 def test_clouds_are_read_by_their_fields_names(ending, tmp_path):
     path = tmp_path / f'cloud{ending}'
     if ending == '.pcd':
-        pytest.importorskip('open3d')
+        pytest.importorskip('open3d', exc_type=ImportError)
         path.write_text(pcd())
     elif ending == '.ply':
         path.write_text(ply())
@@ -64,10 +65,17 @@ def test_clouds_are_read_by_their_fields_names(ending, tmp_path):
 )
 def test_a_damaged_cloud_is_named(name, content, message, tmp_path):
     if name.endswith('.pcd'):
-        pytest.importorskip('open3d')
+        pytest.importorskip('open3d', exc_type=ImportError)
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=f'{name}: .*{message}'):
         read_cloud(tmp_path / name)
+
+
+def test_a_pcd_says_so_when_open3d_cannot_load(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, 'open3d', None)
+    (tmp_path / 'scan.pcd').write_text(pcd())
+    with pytest.raises(UserError, match='scan.pcd: .*Open3D, which cannot load.*as PLY'):
+        read_cloud(tmp_path / 'scan.pcd')
 
 
 def test_a_ply_far_from_the_origin_keeps_its_millimetres(tmp_path):

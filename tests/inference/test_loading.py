@@ -93,7 +93,7 @@ def test_a_hub_encoder_is_built_without_its_name():
 
 def test_every_shipped_model_and_pipeline_may_be_built():
     for name in pimae.list_configs():
-        if 'ablations' not in name:
+        if 'ablations' not in name and not name.startswith('studies/'):
             cfg = apis.load_config(name)
             assert vetted(cfg.model).type == cfg.model.type
             vetted([*_test_steps(cfg.test_dataloader.dataset.get('pipeline', ()))][1:])

@@ -34,7 +34,8 @@ def test_equals_the_released_code(name):
     expected, rotated = RELEASED[name], 'sunrgbd' in name
     cfg = shrink(load_config(name))
     if rotated:  # The released rotated GIoU is wrong, so both sides match without it.
-        cfg.model.bbox_head.loss.costs.giou = 0
+        # A trace of it settles a tie of L1 costs, which the CPU's rounding would otherwise decide.
+        cfg.model.bbox_head.loss.costs.giou = 1e-3
     model = fill_weights(build(cfg)).eval()
     batch = as_batch([random_scene(seed, count, rotated) for seed, count in enumerate([3, 0, 6])])
     with torch.no_grad():

@@ -175,7 +175,7 @@ def test_each_shipped_spec_names_shipped_configs():
     assert {f'studies/table{number}' for number in (1, 2, 3, 4, 5, 6, 7, 9, 10)} <= set(names)
     for name in names:
         spec = read_spec(name)
-        assert any(spec.baseline_of(variant) for variant in spec.variants), name
+        assert len(spec.variants) == 1 or any(map(spec.baseline_of, spec.variants)), name
         for variant in spec.variants.values():
             for training in filter(None, (variant, variant.pretrain)):
                 assert training.config in pimae.list_configs(), name

@@ -139,7 +139,7 @@ def refusal(source, capsys):
 @pytest.mark.parametrize(
     ('change', 'cause'),
     [
-        (lambda c: c['model'].pop('decoder.norm.bias'), 'missing, such as bbox_head.norm.bias'),
+        (lambda c: c['model'].pop('decoder.norm.bias'), 'bbox_head.norm.bias is missing'),
         (lambda c: c['model'].pop('encoder.layers.0.linear1.weight'), 'has no tensor'),
         (lambda c: c['model'].update(extra=torch.ones(1)), 'extra has no place in the model'),
         (lambda c: c['model'].update({CLASS_BIAS: torch.ones(4)}), '3 classes'),

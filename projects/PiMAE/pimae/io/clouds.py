@@ -59,7 +59,13 @@ def as_cloud(values: ArrayLike, where: object) -> Cloud:
 
 
 def _read_pcd(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    import open3d  # Slow to import, and seldom needed.
+    try:
+        import open3d  # Slow to import, and seldom needed.
+    except ImportError as error:  # Its wheel needs system libraries that servers often lack.
+        raise UserError(
+            f'{path}: PCD files are read by Open3D, which cannot load ({error}). '
+            'Install what it lacks, or save the cloud as PLY'
+        ) from None
 
     # The library makes up the points that a text file lacks, from whatever was in memory.
     header, is_text, rows = path.read_bytes().partition(b'DATA ascii')
