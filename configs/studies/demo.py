@@ -9,4 +9,4 @@ variants = dict(
         config='pimae/small/3detr_tuned', pretrain=dict(config='pimae/small/pretrain_tuned', seed=0)
     ),
 )
-fractions = [0.02, 0.1, 1.0]
+fractions = [0.1]

@@ -1,8 +1,4 @@
-# Has `scratch` levelled off? Twice the steps. In demo.py's work folder it reuses the pre-training.
+# Has demo.py's `scratch` levelled off? This gives it twice the steps.
 _base_ = ['demo.py']
-variants = dict(
-    _delete_=True,
-    scratch={**_base_.variants.scratch, 'epochs': 20},
-    tuned={**_base_.variants.tuned, 'epochs': 20},
-)
-fractions = [0.1]
+variants = dict(_delete_=True, scratch={**_base_.variants.scratch, 'epochs': 40})
+seeds = [0]

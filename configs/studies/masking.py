@@ -4,13 +4,13 @@ data = dict(frames=2000, seed=2)
 _run = dict(
     config='pimae/small/3detr_tuned',
     options={'model.backbone.points.from_floor': False, 'model.init_cfg.lr_mult': 1.0},
-    epochs=5,
+    epochs=4,
     baseline='random',
 )
 variants = dict(scratch=_run)
 for _name in ('Random', 'Uniform', 'Complement'):
     _options = {'model.masking.type': f'pimae.{_name}Masking', 'model.heads.cross': None}
     variants[_name.lower()] = dict(
-        pretrain=dict(config='pimae/small/pretrain_paper', options=_options, epochs=20), **_run
+        pretrain=dict(config='pimae/small/pretrain_paper', options=_options, epochs=15), **_run
     )
 fractions = [0.1]

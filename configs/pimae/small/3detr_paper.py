@@ -27,4 +27,4 @@ val_dataloader = test_dataloader = dict(
 )
 
 optim_wrapper = dict(optimizer=dict(lr=2e-3))
-train_cfg = dict(max_epochs=10, val_interval=2)
+train_cfg = dict(max_epochs=20, val_interval=2)

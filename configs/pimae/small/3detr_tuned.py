@@ -29,4 +29,4 @@ val_dataloader = test_dataloader = dict(
 )
 
 optim_wrapper = dict(optimizer=dict(lr=3e-3))
-train_cfg = dict(max_epochs=10, val_interval=2)
+train_cfg = dict(max_epochs=20, val_interval=2)

@@ -36,9 +36,9 @@ def write_report(folder: Path, spec: Spec, jobs: dict[Cell, Job], scores: Scores
 
 
 def _panels(count: int) -> tuple[Figure, list]:
-    columns = min(max(count, 2), 3)
+    columns = min(count, 3)
     rows = -(-count // columns)
-    figure = Figure(figsize=(5 * columns, 3.8 * rows), dpi=110, layout='constrained')
+    figure = Figure(figsize=(5 * max(columns, 2), 3.8 * rows), dpi=110, layout='constrained')
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
