@@ -175,7 +175,8 @@ def test_each_shipped_spec_names_shipped_configs():
     assert {f'studies/table{number}' for number in (1, 2, 3, 4, 5, 6, 7, 9, 10)} <= set(names)
     for name in names:
         spec = read_spec(name)
-        assert len(spec.variants) == 1 or any(map(spec.baseline_of, spec.variants)), name
+        # demo_long is one run, which the docs set beside those of demo.
+        assert any(map(spec.baseline_of, spec.variants)) == (name != 'studies/demo_long'), name
         for variant in spec.variants.values():
             for training in filter(None, (variant, variant.pretrain)):
                 assert training.config in pimae.list_configs(), name
